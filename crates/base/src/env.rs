@@ -1,0 +1,148 @@
+//! The outside world: files, time and randomness. The engine reaches them only through these traits.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use bytes::Bytes;
+
+use crate::{IoContext, Result, platform};
+
+/// A file system.
+pub trait Fs: Send + Sync + 'static {
+    /// Creates a file, which must not exist.
+    fn create_new(&self, path: &Path) -> io::Result<Box<dyn WriteFile>>;
+    /// Opens a file to read. It stays readable after it is removed.
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>>;
+    /// Renames a file atomically, replacing any at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Gives a file a second name.
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Removes a file.
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// Creates a directory, which must not exist, in one that does.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+    /// The names in a directory, in any order.
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>>;
+    /// Until this returns, a power cut may undo any creation, rename or removal in `dir`.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Locks the file at `path`, creating it if need be. Fails with `WouldBlock` if anyone else holds the lock.
+    fn lock(&self, path: &Path) -> io::Result<DirLock>;
+}
+
+/// Holds a lock until it is dropped.
+pub type DirLock = Box<dyn Send + Sync>;
+
+/// How a file will be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// From front to back.
+    Sequential,
+    /// In small pieces anywhere.
+    Random,
+    /// As `Random`, through a memory mapping if one can be had. The file must never change.
+    Mapped,
+}
+
+/// A file that only grows. One thread appends; others may sync at the same time.
+pub trait WriteFile: Send + Sync {
+    /// Hands `bytes` to the kernel. After an error, any prefix of them may have been written.
+    fn append(&self, bytes: &[u8]) -> io::Result<()>;
+    /// Makes what was appended survive a power cut. After an error, never trust a later success.
+    fn sync(&self) -> io::Result<()>;
+    /// Starts writing a range to the device, so that a later sync is short. Promises nothing.
+    fn start_writeback(&self, _offset: u64, _len: u64) {}
+}
+
+/// A file open for reading.
+pub trait ReadFile: Send + Sync {
+    /// Its length when it was opened.
+    fn size(&self) -> u64;
+    /// Fills `buffer` from `offset`, or fails with `UnexpectedEof`.
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// The whole file, if it is mapped.
+    fn mapping(&self) -> Option<Bytes> {
+        None
+    }
+    /// Says that a range will be read soon. Promises nothing.
+    fn will_need(&self, _offset: u64, _len: u64) {}
+}
+
+/// A source of time.
+pub trait Clock: Send + Sync + 'static {
+    /// The time since 1970, which may jump either way.
+    fn wall(&self) -> Duration;
+    /// The time since some fixed moment. It never jumps, and it runs while the machine is suspended.
+    fn monotonic(&self) -> Duration;
+    /// Lets time pass.
+    fn sleep(&self, duration: Duration);
+}
+
+/// A source of identifiers.
+pub trait Entropy: Send + Sync + 'static {
+    /// A number that no call anywhere has returned before.
+    fn unique(&self) -> u128;
+}
+
+/// The outside world as one value. The default is the real one.
+#[derive(Clone)]
+pub struct Env {
+    /// Files.
+    pub fs: Arc<dyn Fs>,
+    /// Time.
+    pub clock: Arc<dyn Clock>,
+    /// Identifiers.
+    pub entropy: Arc<dyn Entropy>,
+}
+
+impl Default for Env {
+    fn default() -> Self {
+        let system = Arc::new(platform::System);
+        Self { fs: system.clone(), clock: system.clone(), entropy: system }
+    }
+}
+
+impl fmt::Debug for Env {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Env").finish_non_exhaustive()
+    }
+}
+
+impl Env {
+    /// Makes the names in `dir` survive a power cut.
+    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
+        self.fs.sync_dir(dir).trying("sync the directory", dir)
+    }
+
+    /// Removes a file that may already be gone.
+    pub fn remove_if_present(&self, path: &Path) -> Result<()> {
+        match self.fs.remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result.trying("remove", path),
+        }
+    }
+
+    /// Creates `dir` and any missing parents, and makes their names survive a power cut.
+    pub fn create_dirs(&self, dir: &Path) -> Result<()> {
+        let Some(parent) = dir.parent() else { return Ok(()) };
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        let mut created = self.fs.create_dir(dir);
+        if parent != dir && created.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            self.create_dirs(parent)?;
+            created = self.fs.create_dir(dir);
+        }
+        match created {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(error).trying("create the directory", dir)
+            }
+            // One that exists may have been made by a run that crashed before this sync. A parent that we may not
+            // read is not ours to sync.
+            _ => match self.sync_dir(parent) {
+                Err(error) if error.io_kind() == Some(io::ErrorKind::PermissionDenied) => Ok(()),
+                result => result,
+            },
+        }
+    }
+}

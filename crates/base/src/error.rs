@@ -1,0 +1,160 @@
+//! The one error type, sorted by what the caller can do about it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, io};
+
+/// The result of any fallible ebbdb call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of trouble an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call was wrong, and nothing was changed.
+    InvalidInput,
+    /// There is no such database or family.
+    NotFound,
+    /// Another writer has the database open.
+    Locked,
+    /// The disk is full. Reads still work, and writes resume once there is room.
+    NoSpace,
+    /// The operating system refused or failed an operation.
+    Io,
+    /// A file is damaged or missing.
+    Corruption,
+    /// The data needs a newer release, or a comparator or merge operator that was not supplied.
+    Unsupported,
+    /// The database is closed, or an earlier failure, which the message names, has stopped its writes.
+    Stopped,
+}
+
+/// A failure, with the file and offset that it concerns.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    path: Option<PathBuf>,
+    offset: Option<u64>,
+    io_kind: Option<io::ErrorKind>,
+}
+
+impl Error {
+    /// An error of any kind.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), path: None, offset: None, io_kind: None }))
+    }
+
+    /// An [`ErrorKind::InvalidInput`].
+    #[cold]
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// An [`ErrorKind::Corruption`].
+    #[cold]
+    pub fn corruption(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corruption, message)
+    }
+
+    /// An [`ErrorKind::Unsupported`].
+    #[cold]
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// Names the file, unless a more precise caller already has.
+    #[cold]
+    #[must_use]
+    pub fn in_file(mut self, path: &Path) -> Self {
+        Arc::make_mut(&mut self.0).path.get_or_insert_with(|| path.to_owned());
+        self
+    }
+
+    /// Names the file and the offset in it, unless a more precise caller already has.
+    #[cold]
+    #[must_use]
+    pub fn at(mut self, path: &Path, offset: u64) -> Self {
+        Arc::make_mut(&mut self.0).offset.get_or_insert(offset);
+        self.in_file(path)
+    }
+
+    /// For a file that the database needs: its absence is damage, not a failed call.
+    #[cold]
+    #[must_use]
+    pub fn required(mut self) -> Self {
+        if self.io_kind() == Some(io::ErrorKind::NotFound) {
+            let details = Arc::make_mut(&mut self.0);
+            details.kind = ErrorKind::Corruption;
+            details.message = "the file is missing".to_owned();
+        }
+        self
+    }
+
+    /// What kind of trouble this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file concerned, if any.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The offset in [`path`](Self::path), if known.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// What the operating system said, if the error came from it.
+    pub fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.0.io_kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.path(), self.offset()) {
+            (Some(path), Some(offset)) => write!(f, "{} at offset {offset}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, _) => {}
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns an I/O result into ours. There is no `From<io::Error>`, so that `?` cannot lose the path.
+pub trait IoContext<T> {
+    /// Says what was tried, as in "cannot `action`", and on which file.
+    fn trying(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    #[inline]
+    fn trying(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| from_io(&cause, action, path))
+    }
+}
+
+#[cold]
+fn from_io(cause: &io::Error, action: &str, path: &Path) -> Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::NoSpace,
+        io::ErrorKind::UnexpectedEof => ErrorKind::Corruption,
+        _ => ErrorKind::Io,
+    };
+    let message = format!("cannot {action}: {cause}");
+    Error(Arc::new(Details { kind, message, path: Some(path.to_owned()), offset: None, io_kind: Some(cause.kind()) }))
+}

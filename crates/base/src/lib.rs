@@ -1,0 +1,31 @@
+//! What every ebbdb crate shares: keys and their order, entries, time, errors, and the seams to the outside world.
+//!
+//! This crate is a part of `ebbdb`, which is the one to depend on.
+
+pub mod checksum;
+pub mod codec;
+mod cursor;
+mod entry;
+mod env;
+mod error;
+mod expiry;
+pub mod format;
+mod heads;
+mod ids;
+mod memory;
+mod order;
+pub mod platform;
+mod range_deletes;
+mod span;
+
+pub use cursor::{Cursor, Direction};
+pub use entry::{BATCH_BYTES_MAX, BATCH_WRITES_MAX, KEY_BYTES_MAX, Kind, Stamp, VALUE_BYTES_MAX, Version, check_sizes};
+pub use env::{Access, Clock, DirLock, Entropy, Env, Fs, ReadFile, WriteFile};
+pub use error::{Error, ErrorKind, IoContext, Result};
+pub use expiry::{Expiry, TtlChange, TtlHistory};
+pub use heads::Heads;
+pub use ids::{DbId, FamilyId, SeqNo, TableId, Timestamp};
+pub use memory::{Charge, MemoryAccount};
+pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of};
+pub use range_deletes::{Cover, RangeDelete, RangeDeletes};
+pub use span::{Edge, EdgeRef, Span};

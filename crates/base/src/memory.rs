@@ -1,0 +1,50 @@
+//! Counts memory by owner.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The bytes that one kind of owner holds. Clones share the count.
+#[derive(Clone, Debug, Default)]
+pub struct MemoryAccount(Arc<AtomicUsize>);
+
+impl MemoryAccount {
+    /// The bytes held now.
+    #[inline]
+    pub fn used(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// Counts `bytes` until the charge is dropped.
+    pub fn charge(&self, bytes: usize) -> Charge {
+        let charge = Charge { account: self.clone(), bytes: AtomicUsize::new(0) };
+        charge.grow(bytes);
+        charge
+    }
+}
+
+/// Bytes counted against a [`MemoryAccount`] for as long as this lives.
+#[derive(Debug)]
+pub struct Charge {
+    account: MemoryAccount,
+    bytes: AtomicUsize,
+}
+
+impl Charge {
+    /// Counts more.
+    pub fn grow(&self, bytes: usize) {
+        self.bytes.fetch_add(bytes, Relaxed);
+        self.account.0.fetch_add(bytes, Relaxed);
+    }
+
+    /// The bytes counted.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.account.0.fetch_sub(self.bytes(), Relaxed);
+    }
+}

@@ -1,0 +1,222 @@
+//! The real file system.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use memmap2::Mmap;
+
+use super::System;
+use crate::{Access, DirLock, Fs, ReadFile, WriteFile};
+
+/// Half of what Linux allows a process by default; the allocator needs mappings too. Further files use `pread`.
+const MAPPINGS_MAX: usize = if usize::BITS < 64 { 0 } else { 32_000 };
+
+static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+
+impl Fs for System {
+    fn create_new(&self, path: &Path) -> io::Result<Box<dyn WriteFile>> {
+        Ok(Box::new(Appender(File::create_new(path)?)))
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>> {
+        let file = File::open(path)?;
+        let size = file.metadata()?.len();
+        if access == Access::Mapped
+            && let Some(mapping) = Mapping::of(&file, &MAPPINGS, MAPPINGS_MAX)
+        {
+            return Ok(Box::new(MappedFile(Arc::new(mapping))));
+        }
+        if access != Access::Sequential {
+            advise_random(&file);
+        }
+        Ok(Box::new(PlainFile { file, size }))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir(path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
+        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        // Windows cannot open a directory this way, and NTFS journals names in order with the next file sync.
+        if cfg!(windows) { Ok(()) } else { File::open(dir)?.sync_all() }
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<DirLock> {
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        file.try_lock()?;
+        Ok(Box::new(Locked(file)))
+    }
+}
+
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between `fork` and `exec` shares the descriptor, and so the lock.
+        let _ = self.0.unlock();
+    }
+}
+
+struct Appender(File);
+
+impl WriteFile for Appender {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.0).write_all(bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // On macOS this is `F_FULLFSYNC`.
+        self.0.sync_data()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self, offset: u64, len: u64) {
+        use std::os::fd::AsRawFd;
+        // SAFETY: the call takes no pointer. It does not wait, so it leaves any error for the sync to report.
+        unsafe { libc::sync_file_range(self.0.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+}
+
+struct PlainFile {
+    file: File,
+    size: u64,
+}
+
+impl ReadFile for PlainFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    #[cfg(unix)]
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&self.file, buffer, offset)
+    }
+
+    #[cfg(windows)]
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match std::os::windows::fs::FileExt::seek_read(&self.file, &mut buffer[filled..], offset + filled as u64)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => filled += count,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Without this the kernel reads far ahead of each small read.
+fn advise_random(file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call takes no pointer.
+    unsafe {
+        libc::posix_fadvise(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::POSIX_FADV_RANDOM);
+    }
+    let _ = file;
+}
+
+/// A mapped file, counted against a cap. It needs no descriptor.
+struct Mapping {
+    map: Mmap,
+    count: &'static AtomicUsize,
+}
+
+impl Mapping {
+    fn of(file: &File, count: &'static AtomicUsize, cap: usize) -> Option<Self> {
+        if count.load(Relaxed) >= cap {
+            return None;
+        }
+        // SAFETY: `Access::Mapped` is asked only for files that never change once written.
+        let map = unsafe { Mmap::map(file) }.ok()?;
+        #[cfg(unix)]
+        let _ = map.advise(memmap2::Advice::Random);
+        count.fetch_add(1, Relaxed);
+        Some(Self { map, count })
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        self.count.fetch_sub(1, Relaxed);
+    }
+}
+
+#[derive(Clone)]
+struct MappedFile(Arc<Mapping>);
+
+impl AsRef<[u8]> for MappedFile {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.map
+    }
+}
+
+impl ReadFile for MappedFile {
+    fn size(&self) -> u64 {
+        self.0.map.len() as u64
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let source = self.0.map.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
+        buffer.copy_from_slice(source.ok_or(io::ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+
+    fn mapping(&self) -> Option<Bytes> {
+        Some(Bytes::from_owner(self.clone()))
+    }
+
+    #[cfg(unix)]
+    fn will_need(&self, offset: u64, len: u64) {
+        let len = len.min(self.size().saturating_sub(offset));
+        if len > 0 {
+            let _ = self.0.map.advise_range(memmap2::Advice::WillNeed, offset as usize, len as usize);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mappings_stop_at_the_cap_and_resume_below_it() {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(b"table").unwrap();
+        let first = Mapping::of(&file, &COUNT, 1).unwrap();
+        assert!(Mapping::of(&file, &COUNT, 1).is_none());
+        drop(first);
+        assert_eq!(&Mapping::of(&file, &COUNT, 1).unwrap().map[..], b"table");
+    }
+
+    #[test]
+    fn a_lock_excludes_others_until_dropped() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("LOCK");
+        let held = System.lock(&path).unwrap();
+        assert_eq!(System.lock(&path).err().unwrap().kind(), io::ErrorKind::WouldBlock);
+        drop(held);
+        System.lock(&path).unwrap();
+    }
+}

@@ -1,0 +1,18 @@
+//! Everything that is particular to an operating system or a processor.
+#![allow(unsafe_code, clippy::disallowed_methods, reason = "this module is the real outside world")]
+
+mod files;
+mod pages;
+mod time;
+
+pub use pages::{HUGE_PAGE_BYTES, Pages, prefetch};
+
+/// The real file system, clock and source of identifiers.
+#[derive(Clone, Copy, Debug)]
+pub struct System;
+
+impl crate::Entropy for System {
+    fn unique(&self) -> u128 {
+        uuid::Uuid::new_v4().as_u128()
+    }
+}

@@ -1,0 +1,1 @@
+//! Compaction for ebbdb: pickers, the merge, filters and expiry.

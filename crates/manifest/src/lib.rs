@@ -1,0 +1,1 @@
+//! The shape of an ebbdb tree, and its log of edits.

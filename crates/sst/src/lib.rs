@@ -1,0 +1,1 @@
+//! The sorted tables of ebbdb.
