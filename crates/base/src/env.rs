@@ -27,6 +27,7 @@ pub trait Fs: Send + Sync + 'static {
     /// The names in a directory, in any order.
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>>;
     /// Until this returns, a power cut may undo any creation, rename or removal in `dir`.
+    #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     /// Locks the file at `path`, creating it if need be. Fails with `WouldBlock` if anyone else holds the lock.
     fn lock(&self, path: &Path) -> io::Result<DirLock>;
@@ -51,6 +52,7 @@ pub trait WriteFile: Send + Sync {
     /// Hands `bytes` to the kernel. After an error, any prefix of them may have been written.
     fn append(&self, bytes: &[u8]) -> io::Result<()>;
     /// Makes what was appended survive a power cut. After an error, never trust a later success.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
     /// Starts writing a range to the device, so that a later sync is short. Promises nothing.
     fn start_writeback(&self, _offset: u64, _len: u64) {}
@@ -112,6 +114,7 @@ impl fmt::Debug for Env {
 
 impl Env {
     /// Makes the names in `dir` survive a power cut.
+    #[track_caller]
     pub fn sync_dir(&self, dir: &Path) -> Result<()> {
         self.fs.sync_dir(dir).trying("sync the directory", dir)
     }
