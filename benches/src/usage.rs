@@ -1,0 +1,47 @@
+//! What the whole process has used, so that every engine's background threads are counted in the same way.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
+
+/// The cost of a piece of work.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// A reading of the monotonic clock, which `perf record -k mono` also uses.
+    pub started: Duration,
+    pub wall: Duration,
+    pub cpu: Duration,
+    pub written_bytes: u64,
+}
+
+impl Usage {
+    pub fn of(work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let written_before = written_bytes()?;
+        let cpu_before = read_clock(ClockId::ProcessCPUTime);
+        let started = read_clock(ClockId::Monotonic);
+        work()?;
+        Ok(Self {
+            started,
+            wall: read_clock(ClockId::Monotonic) - started,
+            cpu: read_clock(ClockId::ProcessCPUTime) - cpu_before,
+            written_bytes: written_bytes()? - written_before,
+        })
+    }
+}
+
+pub fn nanos_each(total: Duration, operations: usize) -> f64 {
+    total.as_nanos() as f64 / operations as f64
+}
+
+/// Bytes handed to the kernel so far: logs, tables and manifests alike.
+pub fn written_bytes() -> Result<u64> {
+    let counters = std::fs::read_to_string("/proc/self/io").context("counting bytes written needs Linux's /proc")?;
+    let written = counters.lines().find_map(|line| line.strip_prefix("wchar: "));
+    Ok(written.context("/proc/self/io has no wchar")?.parse()?)
+}
+
+fn read_clock(clock: ClockId) -> Duration {
+    let time = clock_gettime(clock);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
