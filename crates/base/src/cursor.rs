@@ -1,6 +1,6 @@
 //! The contract of everything that can be read in key order.
 
-use crate::{Edge, EdgeRef, Result, Span, Version};
+use crate::{Cover, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version};
 
 /// Which way a cursor moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,18 @@ impl Direction {
             Self::Forward => &span.end,
             Self::Backward => &span.start,
         }
+    }
+
+    /// Whether a cursor moving this way crossed `edge` before it came to `key`.
+    #[inline]
+    pub fn has_passed(self, key: &[u8], edge: EdgeRef<'_>, order: &KeyOrder) -> bool {
+        order.is_after(key, edge) == (self == Self::Forward)
+    }
+
+    /// The edge that a cursor moving this way comes to later.
+    #[inline]
+    pub fn further<'a>(self, left: EdgeRef<'a>, right: EdgeRef<'a>, order: &KeyOrder) -> EdgeRef<'a> {
+        if order.compare_edges(left, right).is_lt() == (self == Self::Forward) { right } else { left }
     }
 
     /// The other way.
@@ -60,4 +72,10 @@ pub trait Cursor {
 
     /// The current version.
     fn version(&self) -> Version<'_>;
+
+    /// Whether there are range tombstones beside the keys.
+    fn has_range_deletes(&self) -> bool;
+
+    /// The newest range tombstone over `key` that a reader at `seq` sees. The cursor's position does not matter.
+    fn cover(&self, key: &[u8], reader: SeqNo) -> Cover;
 }

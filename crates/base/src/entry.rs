@@ -9,7 +9,7 @@ pub const VALUE_BYTES_MAX: usize = 1 << 30;
 /// The most bytes in one batch: 3 GiB.
 pub const BATCH_BYTES_MAX: usize = 3 << 30;
 /// The most writes in one batch.
-pub const BATCH_WRITES_MAX: usize = 100_000_000;
+pub const BATCH_WRITES_MAX: usize = 50_000_000;
 
 /// Refuses a key or a value that is over its limit.
 #[inline]

@@ -1,7 +1,7 @@
 //! The outside world: files, time and randomness. The engine reaches them only through these traits.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -29,6 +29,10 @@ pub trait Fs: Send + Sync + 'static {
     /// Until this returns, a power cut may undo any creation, rename or removal in `dir`.
     #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// `path` in a form that does not depend on the working directory.
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.to_owned())
+    }
     /// Locks the file at `path`, creating it if need be. Fails with `WouldBlock` if anyone else holds the lock.
     fn lock(&self, path: &Path) -> io::Result<DirLock>;
 }

@@ -95,6 +95,14 @@ impl Error {
         self
     }
 
+    /// The [`ErrorKind::Stopped`] that later writes get, after this error has stopped a database.
+    #[cold]
+    #[must_use]
+    pub fn stopping(&self) -> Self {
+        let message = format!("{}; this has stopped writes until the database is reopened", self.0.message);
+        Self(Arc::new(Details { kind: ErrorKind::Stopped, message, ..Details::clone(&self.0) }))
+    }
+
     /// What kind of trouble this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

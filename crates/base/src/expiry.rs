@@ -54,10 +54,15 @@ impl TtlHistory {
         self.changes.last()?.ttl
     }
 
-    /// Records a change.
-    pub fn change(&mut self, seq: SeqNo, time: Timestamp, ttl: Option<Duration>) {
-        let horizon = self.expiry(seq, time).horizon;
-        self.changes.push(TtlChange { seq, time, ttl, horizon });
+    /// The TTL that was in force for the write at `seq`.
+    #[inline]
+    pub fn ttl_at(&self, seq: SeqNo) -> Option<Duration> {
+        self.changes.iter().rfind(|change| change.seq <= seq)?.ttl
+    }
+
+    /// The record of a change that follows these.
+    pub fn next_change(&self, seq: SeqNo, time: Timestamp, ttl: Option<Duration>) -> TtlChange {
+        TtlChange { seq, time, ttl, horizon: self.expiry(seq, time).horizon }
     }
 
     /// What a reader at `seq` and `now` takes to have expired.
@@ -76,11 +81,20 @@ impl TtlHistory {
     /// The stamp by which an entry expires: a timeless one counts as written when its family next got a TTL.
     #[inline]
     pub fn effective_stamp(&self, stamp: Stamp, seq: SeqNo) -> Stamp {
+        self.stamp_as_of(SeqNo::MAX, stamp, seq)
+    }
+
+    /// As [`effective_stamp`](Self::effective_stamp), by the changes up to `reader` only.
+    #[inline]
+    pub fn stamp_as_of(&self, reader: SeqNo, stamp: Stamp, seq: SeqNo) -> Stamp {
         if stamp != Stamp::Timeless || self.changes.is_empty() {
             return stamp;
         }
         let later = &self.changes[self.changes.partition_point(|change| change.seq <= seq)..];
-        later.iter().find(|change| change.ttl.is_some()).map_or(stamp, |change| Stamp::Written(change.time))
+        later
+            .iter()
+            .find(|change| change.ttl.is_some() && change.seq <= reader)
+            .map_or(stamp, |change| Stamp::Written(change.time))
     }
 
     /// The lowest number that an entry can be given without seeming to predate a change.
@@ -96,7 +110,8 @@ mod tests {
     fn history(changes: &[(u64, u64, Option<u64>)]) -> TtlHistory {
         let mut history = TtlHistory::default();
         for &(seq, time, ttl) in changes {
-            history.change(SeqNo(seq), Timestamp::from_millis(time), ttl.map(Duration::from_millis));
+            let change = history.next_change(SeqNo(seq), Timestamp::from_millis(time), ttl.map(Duration::from_millis));
+            history.changes.push(change);
         }
         history
     }

@@ -25,6 +25,11 @@ pub struct Cover {
     pub span: Span,
 }
 
+impl Cover {
+    /// No tombstone anywhere.
+    pub const NONE: Self = Self { seq: SeqNo(0), span: Span::ALL };
+}
+
 /// A set of range tombstones, in space linear in their number however they nest.
 ///
 /// The surface holds the newest tombstone over each stretch of keys. A new tombstone takes the stretches that it

@@ -1,1 +1,62 @@
-//! An embedded LSM storage engine in pure Rust, made for the large state of stream jobs.
+//! An embedded, ordered key-value store, made for the large state of stream jobs.
+//!
+//! A [`Db`] is a directory that holds [`Family`]s, each an ordered map from bytes to bytes. Handles are cheap to
+//! clone, have no lifetimes, and work from any number of threads.
+//!
+//! ```
+//! use std::time::Duration;
+//! use ebbdb::{Db, Durability, FamilyOptions};
+//!
+//! # let dir = tempfile::tempdir().unwrap();
+//! # let path = dir.path();
+//! let db = Db::builder().open_or_create(path)?;
+//! let users = db.family("users", FamilyOptions::default())?;
+//! let seen = db.family("seen", FamilyOptions::default().ttl(Duration::from_secs(7 * 24 * 3600)))?;
+//!
+//! users.put("u/17", "Ines")?;
+//! assert_eq!(users.get("u/17")?.unwrap(), "Ines");
+//!
+//! let mut batch = db.batch();
+//! batch.put(&users, "u/18", "Omar").put(&seen, "event-4711", "");
+//! batch.commit(Durability::Synced)?;
+//!
+//! for entry in users.prefix("u/").rev() {
+//!     let (key, value) = entry?;
+//!     println!("{key:?} = {value:?}");
+//! }
+//! db.close()?;
+//! # Ok::<(), ebbdb::Error>(())
+//! ```
+
+mod api;
+mod background;
+mod commit;
+mod engine;
+mod open;
+mod read;
+
+pub use api::{
+    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, Progress, Reader, RunStats,
+    Snapshot, TableReads, Verified,
+};
+pub use bytes::Bytes;
+pub use ebbdb_base::{
+    BATCH_BYTES_MAX, BATCH_WRITES_MAX, Comparator, Error, ErrorKind, KEY_BYTES_MAX, Result, Stamp, Timestamp,
+    VALUE_BYTES_MAX,
+};
+pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterContext, MergeOperator, Trigger};
+pub use ebbdb_manifest::Style;
+pub use ebbdb_wal::TornTail;
+pub use open::Recovery;
+pub use read::{Cursor, Iter};
+
+/// The outside world, for those who replace it: with a simulation, say, or an encrypting file system.
+pub mod env {
+    pub use ebbdb_base::{Access, Clock, DirLock, Entropy, Env, Fs, ReadFile, WriteFile};
+}
+
+/// Knobs for ebbdb's own tests. They may change in any release.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::engine::Tuning;
+}

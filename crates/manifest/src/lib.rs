@@ -1,1 +1,25 @@
-//! The shape of an ebbdb tree, and its log of edits.
+//! The shape of a database (families, runs, tables) and its log of edits.
+//!
+//! A [`Catalog`] is the shape as plain data, changed only by [`Edit`]s, which a [`ManifestWriter`] makes durable. A
+//! [`Tree`] is one family of it with its tables open.
+//!
+//! This crate is a part of `ebbdb`, which is the one to depend on.
+
+mod catalog;
+mod edit;
+mod encoding;
+mod file;
+mod run;
+mod run_cursor;
+mod settings;
+mod slice;
+mod tree;
+
+pub use catalog::{Catalog, FamilyRecord, LogRecord, RunId, RunRecord, TableEntry, Tier, TimeSource};
+pub use edit::{Change, Edit};
+pub use file::{MANIFEST, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestWriter, read_manifest};
+pub use run::Run;
+pub use run_cursor::RunCursor;
+pub use settings::{Settings, Style};
+pub use slice::Slice;
+pub use tree::Tree;

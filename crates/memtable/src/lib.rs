@@ -1,1 +1,18 @@
-//! The write buffer of ebbdb.
+//! The write buffer: one writer, any number of readers.
+//!
+//! Entries live in an arena. A hash index finds a key, whose versions are chained from newest to oldest. Key order
+//! is brought up to date only when a cursor needs it, so point reads and overwrites never pay for it.
+//!
+//! This crate is a part of `ebbdb`, which is the one to depend on.
+
+mod arena;
+mod cursor;
+mod hash_index;
+mod order;
+mod sort;
+mod sync;
+mod table;
+mod words;
+
+pub use cursor::MemtableCursor;
+pub use table::{Memtable, MemtableWriter};

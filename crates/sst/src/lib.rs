@@ -1,1 +1,29 @@
-//! The sorted tables of ebbdb.
+//! Sorted tables: written once, and searched in place.
+//!
+//! A table is its data blocks, a lookup section (Bloom filter, index, block offsets), a summary and a footer.
+//! `docs/formats.md` gives the bytes.
+//!
+//! This crate is a part of `ebbdb`, which is the one to depend on.
+
+mod block;
+mod cache;
+mod envelope;
+mod filter;
+mod index;
+mod reader;
+mod sketch;
+mod source;
+mod summary;
+mod table;
+mod times;
+mod verify;
+mod writer;
+
+pub use cache::BlockCache;
+pub use reader::TableReader;
+pub use sketch::KeySketch;
+pub use source::ReadPattern;
+pub use summary::{Age, Summary};
+pub use table::{FilterProbe, Table, TableDir, TableFile};
+pub use times::TimeSpread;
+pub use writer::{SyncedTable, TableWriter};

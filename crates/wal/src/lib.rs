@@ -1,1 +1,17 @@
-//! The record log of ebbdb.
+//! The record log, which carries both the write-ahead log and the manifest, and the encoding of a batch.
+//!
+//! This crate is a part of `ebbdb`, which is the one to depend on.
+
+pub mod batch;
+mod frame;
+mod reader;
+mod writer;
+
+pub use frame::LogIdentity;
+pub use reader::{LogReader, TornTail};
+pub use writer::{LogSync, LogWriter};
+
+use ebbdb_base::format::FileKind;
+
+/// A write-ahead log.
+pub const WRITE_AHEAD_LOG: FileKind = FileKind { magic: *b"ebbdbWAL", name: "log" };

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -60,6 +60,10 @@ impl Fs for System {
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         // Windows cannot open a directory this way, and NTFS journals names in order with the next file sync.
         if cfg!(windows) { Ok(()) } else { File::open(dir)?.sync_all() }
+    }
+
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        std::path::absolute(path)
     }
 
     fn lock(&self, path: &Path) -> io::Result<DirLock> {

@@ -1,0 +1,165 @@
+//! Carries out a plan in steps, each of which is one edit that leaves the tree whole.
+//!
+//! A step takes what the input runs hold in some span, puts it in the oldest of them, and clips the others there. So
+//! a large merge frees its inputs as it goes, and can stop at any step with its work kept.
+
+use std::sync::Arc;
+
+use ebbdb_base::{Edge, KeyOrder, Result, Span, Timestamp};
+use ebbdb_manifest::{Change, Edit, Run, RunCursor, RunId, Slice, Tier, Tree};
+use ebbdb_sst::{Age, ReadPattern};
+
+use crate::{CompactionFilter, FilterContext, FilterFactory, NewTable, Plan, Rewrite, Trigger, Workshop};
+
+/// How many slices of each run one step looks at, so that a step's planning does not grow with the family.
+const LOOKAHEAD_SLICES: usize = 64;
+/// A table under this share of the target size is merged with its neighbours and not moved.
+pub(crate) const SMALL_TABLE_DIVISOR: u64 = 8;
+
+/// A compaction under way. Until it ends, nothing else may change its runs.
+pub struct Job {
+    plan: Plan,
+    has_started: bool,
+    filter: Option<Box<dyn CompactionFilter>>,
+}
+
+/// What a step did. None of it has taken effect yet.
+#[derive(Default)]
+pub struct StepOutcome {
+    /// The change to the tree.
+    pub edit: Edit,
+    /// The new tables that it names.
+    pub tables: Vec<NewTable>,
+    /// Whether readers get other answers from now on, because of a user's filter or of FIFO.
+    pub changes_answers: bool,
+}
+
+impl Job {
+    /// A job that has done nothing yet.
+    pub fn new(plan: Plan) -> Self {
+        Self { plan, has_started: false, filter: None }
+    }
+
+    /// What is left to do.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Does the next step, or returns `None` if all is done. Install each outcome before asking for the next, and
+    /// give the job up if that fails. `wall` is the system's time.
+    pub fn step(
+        &mut self,
+        workshop: &Workshop<'_>,
+        filters: Option<&FilterFactory>,
+        wall: Timestamp,
+    ) -> Result<Option<StepOutcome>> {
+        let tree = workshop.tree;
+        // Runs that the job has emptied are gone. The rest are still next to each other.
+        let first = tree.runs.iter().position(|run| self.plan.runs.contains(&run.id())).unwrap_or(tree.runs.len());
+        let count = tree.runs[first..].iter().take_while(|run| self.plan.runs.contains(&run.id())).count();
+        let (inputs, below) = tree.runs[first..].split_at(count);
+        if self.plan.trigger.only_drops() {
+            return self.drop_all(tree, inputs);
+        }
+        if !std::mem::replace(&mut self.has_started, true) {
+            let is_full = count == tree.runs.len() && self.plan.spans == [Span::ALL];
+            self.filter = filters
+                .map(|make| make(FilterContext { family: &tree.record.name, trigger: self.plan.trigger, is_full }));
+        }
+        let table_bytes = workshop.sizes.target(tree, 0);
+        let Some(remaining) = self.plan.spans.first_mut() else { return Ok(None) };
+        let small = if self.plan.trigger.rewrites_everything() { u64::MAX } else { table_bytes / SMALL_TABLE_DIVISOR };
+        let Some((mut span, can_move)) = next_stretch(inputs, remaining, small, &tree.order) else { return Ok(None) };
+
+        let mut outcome = StepOutcome::default();
+        let slices = || inputs.iter().flat_map(|run| run.slices_in(&span));
+        let entries = if can_move {
+            let mut entries: Vec<_> = slices().map(|slice| slice.entry().clone()).collect();
+            entries.sort_by(|left, right| {
+                tree.order.compare_edges(left.span.start.borrowed(), right.span.start.borrowed())
+            });
+            entries
+        } else {
+            let is_bottom = below.iter().all(|run| run.slices_in(&span).is_empty());
+            let ages = || slices().map(|slice| slice.summary().age);
+            let age = Age {
+                unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_bottom).unwrap_or(wall),
+                newest: ages().map(|age| age.newest).max().unwrap_or(wall),
+            };
+            let rewrite = Rewrite {
+                sources: inputs.iter().map(|run| RunCursor::new(run.clone(), ReadPattern::Streaming)).collect(),
+                range_deletes: slices().flat_map(|slice| slice.range_deletes(&tree.order)).collect(),
+                below,
+                span: span.clone(),
+                table_bytes,
+                is_compaction: true,
+                age,
+                filter: self.filter.as_mut().map(|filter| &mut **filter as &mut dyn CompactionFilter),
+            };
+            let rewritten = rewrite.run(workshop)?;
+            (span.end, outcome.tables, outcome.changes_answers) =
+                (rewritten.end, rewritten.tables, rewritten.has_filtered);
+            outcome.tables.iter().map(|table| table.slice.entry().clone()).collect()
+        };
+
+        let (oldest, newer) = inputs.split_last().expect("a stretch has a slice, and so a run");
+        for run in newer.iter().filter(|run| !run.slices_in(&span).is_empty()) {
+            outcome.edit.push(tree.replace(run, &span, Vec::new())?);
+        }
+        if !can_move || !outcome.edit.changes.is_empty() {
+            outcome.edit.push(tree.replace(oldest, &span, entries)?);
+        }
+        if self.plan.trigger == Trigger::FreshRuns && oldest.tier() != Tier::Level {
+            outcome.edit.push(Change::SetTier { family: tree.id, run: oldest.id(), tier: Tier::Level });
+        }
+        remaining.start = span.end;
+        Ok(Some(outcome))
+    }
+
+    /// Removes every span from its run in one edit, last first so that positions hold.
+    fn drop_all(&mut self, tree: &Tree, inputs: &[Arc<Run>]) -> Result<Option<StepOutcome>> {
+        let spans = std::mem::take(&mut self.plan.spans);
+        let changes = inputs.iter().flat_map(|run| spans.iter().rev().map(|span| tree.replace(run, span, Vec::new())));
+        let edit = Edit { changes: changes.collect::<Result<_>>()? };
+        let changes_answers = self.plan.trigger == Trigger::Fifo;
+        Ok((!edit.changes.is_empty()).then_some(StepOutcome { edit, tables: Vec::new(), changes_answers }))
+    }
+
+    /// The runs that it holds.
+    pub fn runs(&self) -> &[RunId] {
+        &self.plan.runs
+    }
+}
+
+/// The front of `remaining` up to where the work changes kind, and whether its tables can be moved as they are.
+fn next_stretch(inputs: &[Arc<Run>], remaining: &Span, small_bytes: u64, order: &KeyOrder) -> Option<(Span, bool)> {
+    if remaining.is_empty(order) {
+        return None;
+    }
+    let mut horizon: &Edge = &remaining.end;
+    let mut slices: Vec<&Slice> = Vec::new();
+    for run in inputs {
+        let overlapping = run.slices_in(remaining);
+        slices.extend(overlapping.iter().take(LOOKAHEAD_SLICES));
+        if let Some(unseen) = overlapping.get(LOOKAHEAD_SLICES) {
+            horizon = order.earlier(horizon, &unseen.span().start);
+        }
+    }
+    slices.retain(|slice| order.precedes(&slice.span().start, horizon));
+    slices.sort_by(|left, right| order.compare_edges(left.span().start.borrowed(), right.span().start.borrowed()));
+
+    let mut reach: &Edge = &remaining.start;
+    let mut first_can_move = None;
+    for (at, slice) in slices.iter().enumerate() {
+        let Span { start, end } = slice.span();
+        let next_start = slices.get(at + 1).map_or(horizon, |next| &next.span().start);
+        let is_alone = !order.precedes(start, reach) && !order.precedes(next_start, end);
+        let can_move = is_alone && !slice.is_clipped() && slice.bytes() >= small_bytes;
+        if *first_can_move.get_or_insert(can_move) != can_move {
+            horizon = start;
+            break;
+        }
+        reach = order.later(reach, end);
+    }
+    Some((Span { start: remaining.start.clone(), end: horizon.clone() }, first_can_move?))
+}

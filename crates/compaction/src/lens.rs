@@ -1,0 +1,147 @@
+//! What a version means to a reader. Gets, cursors, flushes and compactions all ask here.
+
+use ebbdb_base::{Error, Expiry, Kind, Result, SeqNo, Stamp, Timestamp, TtlHistory, Version};
+use smallvec::SmallVec;
+
+use crate::MergeOperator;
+
+/// One reader's view of a family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lens {
+    /// The last write that it sees.
+    pub seq: SeqNo,
+    /// What has expired for it.
+    pub expiry: Expiry,
+}
+
+/// What a version means, given that no newer one has settled the key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Nothing: it is too new, or an expired operand. Look at the next older one.
+    Skip,
+    /// It is an operand. Keep it, and look at the next older one.
+    Operand,
+    /// It is the value under the operands kept so far.
+    Value,
+    /// There is no value under the operands kept so far.
+    Absent,
+}
+
+impl Lens {
+    /// The view at `seq` and `now`.
+    #[inline]
+    pub fn new(ttl: &TtlHistory, seq: SeqNo, now: Timestamp) -> Self {
+        Self { seq, expiry: ttl.expiry(seq, now) }
+    }
+
+    /// Judges a version of a key over which the newest visible range tombstone is `deleted_below`.
+    #[inline]
+    pub fn judge(&self, version: &Version<'_>, deleted_below: SeqNo) -> Verdict {
+        if version.seq > self.seq {
+            return Verdict::Skip;
+        }
+        if version.seq < deleted_below {
+            return Verdict::Absent;
+        }
+        match (version.kind, self.expiry.has_expired(version.stamp, version.seq)) {
+            (Kind::Put, false) => Verdict::Value,
+            (Kind::Merge, false) => Verdict::Operand,
+            (Kind::Merge, true) => Verdict::Skip,
+            (Kind::Put | Kind::Delete, _) => Verdict::Absent,
+        }
+    }
+}
+
+/// Everyone who may yet read what a rewrite keeps.
+#[derive(Clone, Debug, Default)]
+pub struct Readers {
+    /// The sequence number and time of each open snapshot, oldest first.
+    pub snapshots: Vec<(SeqNo, Timestamp)>,
+    /// The earliest time that the database can have, even after a crash.
+    pub durable_time: Timestamp,
+}
+
+impl Readers {
+    /// A lens for each snapshot, oldest first, and last one for all future readers.
+    pub fn lenses(&self, ttl: &TtlHistory) -> Vec<Lens> {
+        let readers = self.snapshots.iter().copied().chain([(SeqNo::MAX, self.durable_time)]);
+        let mut lenses: Vec<_> = readers.map(|(seq, time)| Lens::new(ttl, seq, time.min(self.durable_time))).collect();
+        lenses.dedup_by_key(|lens| lens.seq);
+        lenses
+    }
+
+    /// The first of [`lenses`](Self::lenses).
+    pub fn oldest(&self, ttl: &TtlHistory) -> Lens {
+        let (seq, time) = self.snapshots.first().copied().unwrap_or((SeqNo::MAX, self.durable_time));
+        Lens::new(ttl, seq, time.min(self.durable_time))
+    }
+}
+
+/// Copies of a key's merge operands, newest first.
+#[derive(Debug, Default)]
+pub struct Operands {
+    bytes: Vec<u8>,
+    items: Vec<Item>,
+}
+
+#[derive(Debug)]
+struct Item {
+    start: usize,
+    end: usize,
+    seq: SeqNo,
+    stamp: Stamp,
+}
+
+impl Operands {
+    /// How many there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Forgets them.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.items.clear();
+    }
+
+    /// Adds one that is older than the others.
+    pub fn push(&mut self, operand: &Version<'_>) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(operand.value);
+        self.items.push(Item { start, end: self.bytes.len(), seq: operand.seq, stamp: operand.stamp });
+    }
+
+    /// The one at `position`, counting from the newest.
+    pub fn get(&self, position: usize) -> Version<'_> {
+        let Item { start, end, seq, stamp } = self.items[position];
+        Version { seq, kind: Kind::Merge, stamp, value: &self.bytes[start..end] }
+    }
+
+    /// The bytes of those at `positions`, oldest first, as operators take them.
+    pub(crate) fn oldest_first(&self, positions: std::ops::Range<usize>) -> SmallVec<[&[u8]; 8]> {
+        positions.rev().map(|position| self.get(position).value).collect()
+    }
+
+    /// Sets `out` to what a reader gets from them over `base`.
+    pub fn merge(
+        &self,
+        operator: &dyn MergeOperator,
+        key: &[u8],
+        base: Option<&[u8]>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        out.clear();
+        operator.merge(key, base, &self.oldest_first(0..self.len()), out).map_err(|why| {
+            let key = key[..key.len().min(64)].escape_ascii();
+            Error::invalid(format!("the merge operator {:?} failed on the key \"{key}\": {why}", operator.name()))
+        })
+    }
+}

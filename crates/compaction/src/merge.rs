@@ -1,0 +1,181 @@
+//! Interleaves sorted sources into one cursor.
+
+use std::cmp::Ordering;
+
+use ebbdb_base::{Cover, Cursor, Direction, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version};
+use smallvec::SmallVec;
+
+/// A cursor over several sources, of which an earlier one holds the newer versions of any key.
+///
+/// The sources that have a key wait in a sorted queue. Most keys come from the largest run, which then stays in front
+/// for one comparison, and a source at the same key as the one ahead is marked so, which spares copying the key.
+pub struct Merge<C> {
+    sources: Vec<C>,
+    order: KeyOrder,
+    queue: SmallVec<[Slot; 16]>,
+    /// The slot whose source supplies the current version. Those before it are at the same key.
+    supplier: usize,
+    /// The last answer of each source that has range tombstones.
+    covers: Vec<KnownCover>,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    source: u32,
+    is_tied_with_previous: bool,
+}
+
+struct KnownCover {
+    source: usize,
+    reader: SeqNo,
+    cover: Cover,
+}
+
+impl<C: Cursor> Merge<C> {
+    /// Merges `sources`, newest first.
+    pub fn new(sources: Vec<C>, order: KeyOrder) -> Self {
+        let nowhere = || Cover { seq: SeqNo(0), span: Span { start: Edge::Max, end: Edge::Max } };
+        let with_deletes = (0..sources.len()).filter(|&source| sources[source].has_range_deletes());
+        let covers = with_deletes.map(|source| KnownCover { source, reader: SeqNo(0), cover: nowhere() }).collect();
+        Self { sources, order, queue: SmallVec::new(), supplier: 0, covers }
+    }
+
+    /// The order of the keys.
+    #[inline]
+    pub fn order(&self) -> &KeyOrder {
+        &self.order
+    }
+
+    /// As [`Cursor::seek`].
+    pub fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
+        self.queue.clear();
+        self.supplier = 0;
+        for source in (0..self.sources.len()).rev() {
+            if self.sources[source].seek(edge, direction)? {
+                self.enqueue(source as u32, direction);
+            }
+        }
+        Ok(!self.queue.is_empty())
+    }
+
+    /// As [`Cursor::step`].
+    #[inline]
+    pub fn step(&mut self, direction: Direction) -> Result<bool> {
+        self.supplier = 0;
+        let tied = self.queue[1..].iter().take_while(|slot| slot.is_tied_with_previous).count();
+        for at in (0..=tied).rev() {
+            if self.sources[self.queue[at].source as usize].step(direction)? {
+                self.sink(at, direction);
+            } else {
+                self.queue.remove(at);
+            }
+        }
+        Ok(!self.queue.is_empty())
+    }
+
+    /// As [`Cursor::older`].
+    #[inline]
+    pub fn older(&mut self) -> Result<bool> {
+        if self.sources[self.queue[self.supplier].source as usize].older()? {
+            return Ok(true);
+        }
+        let has_more = self.queue.get(self.supplier + 1).is_some_and(|slot| slot.is_tied_with_previous);
+        self.supplier += usize::from(has_more);
+        Ok(has_more)
+    }
+
+    /// The current key.
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.key_at(0)
+    }
+
+    /// The current version.
+    #[inline]
+    pub fn version(&self) -> Version<'_> {
+        self.sources[self.queue[self.supplier].source as usize].version()
+    }
+
+    /// The number of the newest range tombstone over the current key that `reader` sees, or zero.
+    #[inline]
+    pub fn deleted_below(&mut self, reader: SeqNo) -> SeqNo {
+        if self.covers.is_empty() {
+            SeqNo(0)
+        } else {
+            self.newest_cover(reader).map_or(SeqNo(0), |known| known.cover.seq)
+        }
+    }
+
+    /// As [`step`](Self::step), but also passes whatever the range tombstone over this key hides in older sources.
+    #[inline]
+    pub fn step_past_deleted(&mut self, reader: SeqNo, direction: Direction) -> Result<bool> {
+        if self.covers.is_empty() {
+            return self.step(direction);
+        }
+        let hidden = self.newest_cover(reader).map(|known| (known.source, direction.exit(&known.cover.span).clone()));
+        let has_key = self.step(direction)?;
+        let Some((newer, exit)) = hidden.filter(|_| has_key) else { return Ok(has_key) };
+        for Slot { source, .. } in std::mem::take(&mut self.queue) {
+            let cursor = &mut self.sources[source as usize];
+            let is_hidden =
+                source as usize > newer && !direction.has_passed(cursor.key(), exit.borrowed(), &self.order);
+            if !is_hidden || cursor.seek(exit.borrowed(), direction)? {
+                self.enqueue(source, direction);
+            }
+        }
+        Ok(!self.queue.is_empty())
+    }
+
+    fn newest_cover(&mut self, reader: SeqNo) -> Option<&KnownCover> {
+        let key = self.sources[self.queue[0].source as usize].key();
+        self.covers.iter_mut().find_map(|known| {
+            if known.reader != reader || !known.cover.span.contains(key, &self.order) {
+                (known.reader, known.cover) = (reader, self.sources[known.source].cover(key, reader));
+            }
+            (known.cover.seq != SeqNo(0)).then_some(&*known)
+        })
+    }
+
+    #[inline]
+    fn key_at(&self, at: usize) -> &[u8] {
+        self.sources[self.queue[at].source as usize].key()
+    }
+
+    fn enqueue(&mut self, source: u32, direction: Direction) {
+        self.queue.insert(0, Slot { source, is_tied_with_previous: false });
+        self.sink(0, direction);
+    }
+
+    /// Moves the slot at `at` to its place among those behind it, which are in order.
+    #[inline]
+    fn sink(&mut self, at: usize, direction: Direction) {
+        let source = self.queue[at].source;
+        let key = self.key_at(at);
+        // The first slot that does not come before this one. Try the nearest, then bisect.
+        let (mut low, mut high, mut middle) = (at + 1, self.queue.len(), at + 1);
+        let mut is_tie = false;
+        while low < high {
+            let ordering = self.order.compare(self.key_at(middle), key);
+            match if direction == Direction::Forward { ordering } else { ordering.reverse() } {
+                Ordering::Less => low = middle + 1,
+                ordering => (high, is_tie) = (middle, ordering.is_eq()),
+            }
+            middle = (low + high) / 2;
+        }
+        let queue = &mut self.queue[..];
+        let mut place = low;
+        if is_tie {
+            while queue
+                .get(place)
+                .is_some_and(|slot| slot.source < source && (place == low || slot.is_tied_with_previous))
+            {
+                place += 1;
+            }
+            queue[low].is_tied_with_previous = place == low;
+        }
+        for to in at..place - 1 {
+            queue[to] = queue[to + 1];
+        }
+        queue[place - 1] = Slot { source, is_tied_with_previous: place > low };
+    }
+}

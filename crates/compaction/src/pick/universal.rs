@@ -1,0 +1,112 @@
+//! The universal style: runs are merged whole.
+//!
+//! In an expiring family a merge takes only runs that expire at about the same time, a window, so that the result is
+//! dropped unread when its time comes. Only many dead versions justify merging across windows.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use ebbdb_base::{Span, Timestamp};
+use ebbdb_manifest::Tree;
+
+use super::{Moment, Plan, Trigger, best_group, bytes_of, expiry_times, hull, is_expiring};
+use crate::accounting::{Census, expired_share};
+
+/// A window is this share of a lifetime, and so that share of the disk waits for the rest of its window to expire.
+pub(super) const WINDOWS: u32 = 8;
+const SIMILAR_RUNS_MIN: usize = 4;
+
+pub(super) fn runs_max(tree: &Tree) -> usize {
+    if is_expiring(tree) { 22 } else { 12 }
+}
+
+pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
+    let is_expiring = is_expiring(tree);
+    let (group, trigger) = space(tree, moment, if is_expiring { 0.15 } else { 0.33 })
+        .map(|group| (group, Trigger::Space))
+        .or_else(|| {
+            (!is_expiring).then(|| similar_sizes(tree, moment)).flatten().map(|group| (group, Trigger::SizeRatio))
+        })
+        .or_else(|| run_count(tree, moment, is_expiring).map(|group| (group, Trigger::RunCount)))?;
+    moment.merge(tree, group, &Span::ALL, trigger)
+}
+
+/// If over `dead_share_max` of the family is dead versions, the group that frees the most for each byte written.
+fn space(tree: &Tree, moment: &Moment<'_>, dead_share_max: f64) -> Option<Range<usize>> {
+    let count = tree.runs.len();
+    if count < 2 || !moment.busy.is_empty() || Census::of(&tree.runs).dead_share() <= dead_share_max {
+        return None;
+    }
+    let expired = |at: usize| -> f64 {
+        tree.runs[at]
+            .slices()
+            .iter()
+            .map(|slice| slice.bytes() as f64 * expired_share(slice, &moment.oldest.expiry))
+            .sum()
+    };
+    // Fresh versions are what kill older ones, so the groups worth trying start at the newest run.
+    let mut census = Census::default();
+    let mut expired_bytes = 0.0;
+    let mut best: Option<(f64, usize)> = None;
+    for end in 1..=count {
+        census.add(&tree.runs[end - 1]);
+        expired_bytes += expired(end - 1);
+        let kept = (1.0 - census.dead_share()) * (1.0 - expired_bytes / bytes_of(tree, 0..end).max(1) as f64);
+        if end > 1 && best.is_none_or(|(least, _)| kept < least) {
+            best = Some((kept, end));
+        }
+    }
+    best.map(|(_, end)| 0..end)
+}
+
+/// The newest group of enough runs in which none is much larger than those before it.
+fn similar_sizes(tree: &Tree, moment: &Moment<'_>) -> Option<Range<usize>> {
+    (0..tree.runs.len()).find_map(|start| {
+        let mut largest = tree.runs[start].bytes();
+        let similar = (start..tree.runs.len()).take_while(|&at| {
+            let is_similar = tree.runs[at].bytes() <= 2 * largest;
+            largest = largest.max(tree.runs[at].bytes());
+            is_similar && moment.is_free(tree, at..at + 1)
+        });
+        let count = similar.count();
+        (count >= SIMILAR_RUNS_MIN).then_some(start..start + count)
+    })
+}
+
+fn run_count(tree: &Tree, moment: &Moment<'_>, is_expiring: bool) -> Option<Range<usize>> {
+    let count = tree.runs.len();
+    if count.saturating_sub(moment.busy.len().saturating_sub(1)) <= runs_max(tree) {
+        return None;
+    }
+    if !is_expiring {
+        return best_group(tree, moment, 0..count, |_| true);
+    }
+    let times: Vec<Range<Timestamp>> = (tree.runs.iter())
+        .map(|run| run.slices().iter().filter_map(|slice| expiry_times(tree, slice)).reduce(hull))
+        .map(|times| times.unwrap_or(Timestamp::MAX..Timestamp::MAX))
+        .collect();
+    let width = |times: &Range<Timestamp>| times.end.since(times.start);
+    // Jitter, or a mix of deadlines, spreads every run. A window is that much wider.
+    let spread = times.iter().map(width).min().unwrap_or_default();
+    let mut window = window(tree, moment).max(Duration::from_millis(1));
+    loop {
+        let fits = |group: Range<usize>| {
+            let timed = times[group].iter().filter(|times| times.start != Timestamp::MAX);
+            timed.cloned().reduce(hull).is_none_or(|all| width(&all) <= window + spread)
+        };
+        let group = best_group(tree, moment, 0..count, fits);
+        if group.is_some() || !moment.busy.is_empty() || window > Timestamp::MAX.since(Timestamp::ZERO) {
+            return group;
+        }
+        window *= 2;
+    }
+}
+
+/// How long a window is.
+pub(super) fn window(tree: &Tree, moment: &Moment<'_>) -> Duration {
+    let by_deadlines = || {
+        let latest = tree.runs.first()?.slices().iter().filter_map(|slice| slice.summary().deadlines.latest()).min()?;
+        Some(latest.since(moment.oldest.expiry.now))
+    };
+    tree.ttl().ttl().or_else(by_deadlines).unwrap_or_default() / WINDOWS
+}

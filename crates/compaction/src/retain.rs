@@ -1,0 +1,194 @@
+//! Decides which versions of a key survive a rewrite.
+//!
+//! The snapshots cut history into stripes. Nobody can see between the versions in one stripe, so only what they add
+//! up to is kept, as judged by the stripe's oldest reader, for whom the least has expired.
+
+use ebbdb_base::{Cursor, Kind, Result, SeqNo, Stamp, TtlHistory, VALUE_BYTES_MAX, Version, check_sizes};
+
+use crate::{CompactionFilter, Decision, Lens, Merge, MergeOperator, Operands, Verdict};
+
+/// The world beyond the versions being rewritten.
+pub(crate) trait Surroundings {
+    /// Whether older data, outside the rewrite, may hold something live under `key`.
+    fn may_hide(&self, key: &[u8]) -> Result<bool>;
+    /// Takes a surviving version. A key's versions come newest first.
+    fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()>;
+}
+
+/// What lies under a stripe's operands.
+#[derive(Clone, Copy)]
+enum Base<'a> {
+    Value(Version<'a>),
+    /// A delete or an expired value, which must go on hiding whatever is older.
+    Tombstone(SeqNo),
+    /// Nothing, or nothing that a range tombstone leaves.
+    Nothing,
+    /// Whatever older stripes or runs hold.
+    Unknown,
+}
+
+pub(crate) struct Retention<'a> {
+    pub(crate) lenses: &'a [Lens],
+    pub(crate) ttl: &'a TtlHistory,
+    pub(crate) operator: Option<&'a dyn MergeOperator>,
+    pub(crate) filter: Option<&'a mut dyn CompactionFilter>,
+    /// With nothing older anywhere, numbers that every reader sees are lowered to this, and then take no space.
+    pub(crate) settled_seq: Option<SeqNo>,
+    pub(crate) has_filtered: bool,
+    pub(crate) scratch: Scratch,
+}
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    operands: Operands,
+    folded: Vec<u8>,
+    has_kept: bool,
+}
+
+impl Retention<'_> {
+    /// Passes on what survives of the key that `input` is at.
+    #[inline]
+    pub(crate) fn retain<C: Cursor>(&mut self, input: &mut Merge<C>, world: &mut impl Surroundings) -> Result<()> {
+        self.scratch.has_kept = false;
+        let mut stripe = self.lenses.len() - 1;
+        let mut is_settled = false;
+        loop {
+            if stripe > 0 {
+                let seq = input.version().seq;
+                if seq <= self.lenses[stripe - 1].seq {
+                    self.close_stripe(stripe, input.key(), Base::Unknown, world)?;
+                    (stripe, is_settled) = (self.lenses.partition_point(|lens| lens.seq < seq), false);
+                }
+            }
+            if !is_settled {
+                let lens = &self.lenses[stripe];
+                let deleted_below = input.deleted_below(lens.seq);
+                let mut version = input.version();
+                let verdict = lens.judge(&version, deleted_below);
+                version.stamp = self.ttl.effective_stamp(version.stamp, version.seq);
+                let base = match verdict {
+                    Verdict::Skip => None,
+                    Verdict::Operand => {
+                        self.scratch.operands.push(&version);
+                        None
+                    }
+                    Verdict::Value => Some(Base::Value(version)),
+                    Verdict::Absent if version.seq < deleted_below => Some(Base::Nothing),
+                    Verdict::Absent => Some(Base::Tombstone(version.seq)),
+                };
+                if let Some(base) = base {
+                    self.close_stripe(stripe, input.key(), base, world)?;
+                    is_settled = true;
+                }
+            }
+            if is_settled && stripe == 0 || !input.older()? {
+                break;
+            }
+        }
+        if self.scratch.operands.is_empty() {
+            return Ok(());
+        }
+        let base = if world.may_hide(input.key())? { Base::Unknown } else { Base::Nothing };
+        self.close_stripe(stripe, input.key(), base, world)
+    }
+
+    #[inline]
+    fn close_stripe(&mut self, stripe: usize, key: &[u8], base: Base<'_>, world: &mut impl Surroundings) -> Result<()> {
+        if !self.scratch.operands.is_empty() && self.fold_operands(stripe, key, base, world)? {
+            return Ok(());
+        }
+        match base {
+            Base::Value(version) => self.keep_value(stripe, key, version, world),
+            Base::Tombstone(seq) => self.keep_tombstone(stripe, key, seq, world),
+            Base::Nothing | Base::Unknown => Ok(()),
+        }
+    }
+
+    /// Keeps the operands, folded where they expire together. Says whether the base went into them.
+    fn fold_operands(
+        &mut self,
+        stripe: usize,
+        key: &[u8],
+        base: Base<'_>,
+        world: &mut impl Surroundings,
+    ) -> Result<bool> {
+        let (mut operands, mut folded) =
+            (std::mem::take(&mut self.scratch.operands), std::mem::take(&mut self.scratch.folded));
+        let mut has_taken_base = false;
+        let mut start = 0;
+        while start < operands.len() {
+            let newest = operands.get(start);
+            let end =
+                (start..operands.len()).find(|&at| operands.get(at).stamp != newest.stamp).unwrap_or(operands.len());
+            let under = if end == operands.len() { foldable(base, newest.stamp) } else { None };
+            let group = operands.oldest_first(start..end);
+            let mut succeeds = |fold: &dyn Fn(&dyn MergeOperator, &mut Vec<u8>) -> bool| {
+                folded.clear();
+                self.operator.is_some_and(|operator| fold(operator, &mut folded)) && folded.len() <= VALUE_BYTES_MAX
+            };
+            if under.is_some_and(|under| succeeds(&|operator, out| operator.merge(key, under, &group, out).is_ok())) {
+                has_taken_base = true;
+                self.keep_value(stripe, key, Version { kind: Kind::Put, value: &folded, ..newest }, world)?;
+            } else if group.len() > 1 && succeeds(&|operator, out| operator.combine(key, &group, out)) {
+                self.keep(stripe, key, Version { value: &folded, ..newest }, world)?;
+            } else {
+                (start..end).try_for_each(|at| self.keep(stripe, key, operands.get(at), world))?;
+            }
+            start = end;
+        }
+        operands.clear();
+        (self.scratch.operands, self.scratch.folded) = (operands, folded);
+        Ok(has_taken_base)
+    }
+
+    #[inline]
+    fn keep_value(
+        &mut self,
+        stripe: usize,
+        key: &[u8],
+        version: Version<'_>,
+        world: &mut impl Surroundings,
+    ) -> Result<()> {
+        let is_seen_by_snapshot = stripe + 1 < self.lenses.len();
+        let Some(filter) = self.filter.as_mut().filter(|_| !is_seen_by_snapshot) else {
+            return self.keep(stripe, key, version, world);
+        };
+        let decision = filter.decide(key, version.value);
+        self.has_filtered |= decision != Decision::Keep;
+        match decision {
+            Decision::Keep => self.keep(stripe, key, version, world),
+            Decision::Remove => self.keep_tombstone(stripe, key, version.seq, world),
+            Decision::Change(value) => {
+                check_sizes(key, &value)?;
+                self.keep(stripe, key, Version { value: &value, ..version }, world)
+            }
+        }
+    }
+
+    fn keep_tombstone(&mut self, stripe: usize, key: &[u8], seq: SeqNo, world: &mut impl Surroundings) -> Result<()> {
+        if stripe > 0 || world.may_hide(key)? { self.keep(stripe, key, Version::delete(seq), world) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn keep(
+        &mut self,
+        stripe: usize,
+        key: &[u8],
+        mut version: Version<'_>,
+        world: &mut impl Surroundings,
+    ) -> Result<()> {
+        if let Some(settled) = self.settled_seq.filter(|_| stripe == 0) {
+            version.seq = version.seq.min(settled);
+        }
+        world.keep(key, &version, !std::mem::replace(&mut self.scratch.has_kept, true))
+    }
+}
+
+/// The value to fold operands with `stamp` into, if the result would expire just as its parts do.
+fn foldable(base: Base<'_>, stamp: Stamp) -> Option<Option<&[u8]>> {
+    match base {
+        Base::Value(version) => (version.stamp == stamp).then_some(Some(version.value)),
+        Base::Tombstone(_) | Base::Nothing => Some(None),
+        Base::Unknown => None,
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns sources into tables that hold only what some reader can still see.
+
+use std::sync::Arc;
+
+use ebbdb_base::{Cursor, Direction, Edge, KeyHash, RangeDelete, RangeDeletes, Result, SeqNo, Span, Version};
+use ebbdb_manifest::{Run, Tree};
+use ebbdb_sst::{Age, TableDir};
+
+use crate::retain::{Retention, Scratch, Surroundings};
+use crate::{CompactionFilter, Lens, Merge, MergeOperator, NewTable, Readers, RunWriter, TableSizes};
+
+/// What every flush and compaction of a family works with.
+#[derive(Clone, Copy)]
+pub struct Workshop<'a> {
+    /// The family as it is now.
+    pub tree: &'a Tree,
+    /// Who may read the result.
+    pub readers: &'a Readers,
+    /// Without it, operands are kept as they are.
+    pub operator: Option<&'a dyn MergeOperator>,
+    /// Where tables go.
+    pub dir: &'a Arc<TableDir>,
+    /// How large they may be.
+    pub sizes: TableSizes,
+}
+
+/// One pass over some sources, for a flush or a step of a compaction.
+pub struct Rewrite<'a, C> {
+    /// The sources, newest first.
+    pub sources: Vec<C>,
+    /// Their range tombstones.
+    pub range_deletes: Vec<RangeDelete>,
+    /// The runs under them.
+    pub below: &'a [Arc<Run>],
+    /// The keys to rewrite.
+    pub span: Span,
+    /// The size of a full table.
+    pub table_bytes: u64,
+    /// A compaction stops after one full table, and at the bottom lowers sequence numbers. A flush keeps them, because
+    /// a checkpoint may put its tables on top of an earlier form of the tree.
+    pub is_compaction: bool,
+    /// The age of the data.
+    pub age: Age,
+    /// The user's filter.
+    pub filter: Option<&'a mut dyn CompactionFilter>,
+}
+
+/// What a [`Rewrite`] made.
+pub struct Rewritten {
+    /// The tables, in order.
+    pub tables: Vec<NewTable>,
+    /// How far it got.
+    pub end: Edge,
+    /// Whether the user's filter changed or removed anything.
+    pub has_filtered: bool,
+}
+
+impl<C: Cursor> Rewrite<'_, C> {
+    /// Writes the tables. An error leaves none behind.
+    pub fn run(self, workshop: &Workshop<'_>) -> Result<Rewritten> {
+        let tree = workshop.tree;
+        let lenses = workshop.readers.lenses(tree.ttl());
+        let below = Below::new(self.below, &self.span, lenses[0]);
+        let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, tree);
+        let mut retention = Retention {
+            lenses: &lenses,
+            ttl: tree.ttl(),
+            operator: workshop.operator,
+            filter: self.filter.map(|filter| filter as &mut dyn CompactionFilter),
+            settled_seq: (self.is_compaction && below.runs.is_empty()).then(|| tree.ttl().last_change()),
+            has_filtered: false,
+            scratch: Scratch::default(),
+        };
+        let output =
+            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, range_deletes);
+        let mut world = World { below, output };
+
+        let mut input = Merge::new(self.sources, tree.order.clone());
+        let mut end = self.span.end;
+        let mut has_key = input.seek(self.span.start.borrowed(), Direction::Forward)?;
+        while has_key && !tree.order.is_after(input.key(), end.borrowed()) {
+            if self.is_compaction && world.output.is_table_full() {
+                end = Edge::Before(input.key()).owned();
+                break;
+            }
+            retention.retain(&mut input, &mut world)?;
+            has_key = input.step_past_deleted(lenses[0].seq, Direction::Forward)?;
+        }
+        Ok(Rewritten { tables: world.output.finish(end.clone())?, end, has_filtered: retention.has_filtered })
+    }
+}
+
+/// The older runs that overlap a rewrite.
+struct Below<'a> {
+    runs: Vec<&'a Run>,
+    oldest: Lens,
+}
+
+impl<'a> Below<'a> {
+    fn new(runs: &'a [Arc<Run>], span: &Span, oldest: Lens) -> Self {
+        Self { runs: runs.iter().map(|run| &**run).filter(|run| !run.slices_in(span).is_empty()).collect(), oldest }
+    }
+
+    fn has_live_in(&self, span: &Span) -> bool {
+        self.runs.iter().flat_map(|run| run.slices_in(span)).any(|slice| !slice.has_nothing_live(&self.oldest.expiry))
+    }
+}
+
+struct World<'a> {
+    below: Below<'a>,
+    output: RunWriter,
+}
+
+impl Surroundings for World<'_> {
+    /// Asks the filters, so that a key which is written and deleted between two flushes never reaches the disk.
+    fn may_hide(&self, key: &[u8]) -> Result<bool> {
+        let hash = KeyHash::of(key);
+        for slice in self.below.runs.iter().filter_map(|run| run.slice_near(key)) {
+            if slice.table().probe(hash)?.may_contain() && !slice.has_nothing_live(&self.below.oldest.expiry) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()> {
+        if is_first { self.output.add(key, version) } else { self.output.add_older(version) }
+    }
+}
+
+/// The parts in `span` of the range tombstones that still have work to do.
+fn surviving(
+    mut deletes: Vec<RangeDelete>,
+    span: &Span,
+    lenses: &[Lens],
+    below: &Below<'_>,
+    tree: &Tree,
+) -> Vec<RangeDelete> {
+    deletes.sort_by_key(|delete| delete.seq);
+    let mut all = RangeDeletes::new(tree.order.clone());
+    for delete in deletes {
+        if let Some(span) = delete.span.intersection(span, &tree.order) {
+            all.push(RangeDelete { span, seq: delete.seq });
+        }
+    }
+    let is_buried = |delete: &RangeDelete, reader: SeqNo| {
+        let key = delete.span.start.borrowed().key().unwrap_or_default();
+        let cover = all.cover(key, reader);
+        cover.seq > delete.seq && cover.span.covers(&delete.span, &tree.order)
+    };
+    let is_needed = |delete: &&RangeDelete| {
+        let stripe = lenses.partition_point(|lens| lens.seq < delete.seq);
+        (stripe > 0 || below.has_live_in(&delete.span)) && !is_buried(delete, lenses[stripe].seq)
+    };
+    all.iter().filter(is_needed).cloned().collect()
+}

@@ -1,0 +1,159 @@
+//! Options for opening a database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use ebbdb_base::{Access, Comparator, Env, Result};
+use ebbdb_compaction::MergeOperator;
+
+use crate::engine::Tuning;
+use crate::open::{Config, Mode, Registry, open};
+use crate::{Db, Durability, TableReads};
+
+/// Gathers options, and opens a [`Db`].
+///
+/// ```
+/// use ebbdb::{Db, Durability};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let path = dir.path();
+/// let db = Db::builder().memory(512 << 20).durability(Durability::Unlogged).open_or_create(path)?;
+/// # Ok::<(), ebbdb::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct DbBuilder {
+    memory_bytes: usize,
+    durability: Durability,
+    table_reads: TableReads,
+    wants_event_time: bool,
+    registry: Registry,
+    env: Env,
+    tuning: Option<Tuning>,
+}
+
+impl Default for DbBuilder {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 256 << 20,
+            durability: Durability::default(),
+            table_reads: TableReads::default(),
+            wants_event_time: false,
+            registry: Registry::default(),
+            env: Env::default(),
+            tuning: None,
+        }
+    }
+}
+
+impl DbBuilder {
+    /// The memory for write buffers and the block cache: 256 MiB by default, and at least 1 MiB. It is taken only as
+    /// needed. Mapped tables are in the kernel's cache, and do not count.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory_bytes: bytes, ..self }
+    }
+
+    /// The durability of writes that name none. [`Durability::Logged`] by default.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// How tables are read. [`TableReads::Mapped`] by default.
+    pub fn table_reads(self, table_reads: TableReads) -> Self {
+        Self { table_reads, ..self }
+    }
+
+    /// Makes a new database expire entries by a time that the application advances, with [`Db::advance_time`], in
+    /// place of the system's. That time starts at zero. The choice is stored, and cannot be changed.
+    pub fn event_time(self) -> Self {
+        Self { wants_event_time: true, ..self }
+    }
+
+    /// Makes a comparator available to families, under its name. A database does not open without the comparators of
+    /// its families.
+    ///
+    /// ```
+    /// use std::cmp::Ordering;
+    /// use ebbdb::{Comparator, Db, FamilyOptions};
+    ///
+    /// struct Descending;
+    ///
+    /// impl Comparator for Descending {
+    ///     fn name(&self) -> &str { "descending" }
+    ///     fn compare(&self, left: &[u8], right: &[u8]) -> Ordering { right.cmp(left) }
+    ///     fn equal_means_same_bytes(&self) -> bool { true }
+    /// }
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let path = dir.path();
+    /// let db = Db::builder().comparator(Descending).open_or_create(path)?;
+    /// let latest = db.family("latest", FamilyOptions::default().comparator("descending"))?;
+    /// latest.put("2026", "")?;
+    /// latest.put("2027", "")?;
+    /// assert_eq!(latest.iter().next().unwrap()?.0, "2027");
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn comparator(mut self, comparator: impl Comparator) -> Self {
+        self.registry.comparators.push(Arc::new(comparator));
+        self
+    }
+
+    /// Gives a merge operator to the stored families that name it, from the moment the database opens.
+    pub fn merge_operator(mut self, operator: impl MergeOperator) -> Self {
+        self.registry.operators.push(Arc::new(operator));
+        self
+    }
+
+    /// Replaces the file system, the clock or the source of identifiers.
+    pub fn env(self, env: Env) -> Self {
+        Self { env, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn tuning(self, tuning: Tuning) -> Self {
+        Self { tuning: Some(tuning), ..self }
+    }
+
+    /// Opens the database in the directory `path`, which must hold one. Only one writer can have it open.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Db> {
+        self.open_as(path.as_ref(), Mode::Existing)
+    }
+
+    /// As [`open`](Self::open), but creates the database, and the directory, if there is none.
+    pub fn open_or_create(self, path: impl AsRef<Path>) -> Result<Db> {
+        self.open_as(path.as_ref(), Mode::CreateIfMissing)
+    }
+
+    /// Opens the database as it is now, changing no file and taking no lock.
+    ///
+    /// This works beside a live writer. It sees that writer's flushed and logged commits so far, and none of its later
+    /// ones.
+    pub fn open_read_only(self, path: impl AsRef<Path>) -> Result<Db> {
+        self.open_as(path.as_ref(), Mode::ReadOnly)
+    }
+
+    fn open_as(self, path: &Path, mode: Mode) -> Result<Db> {
+        let durability = self.durability;
+        Ok(Db::new(open(path, mode, self.config()?)?, durability))
+    }
+
+    fn config(self) -> Result<Config> {
+        Ok(Config {
+            env: self.env,
+            tuning: self.tuning.map_or_else(|| Tuning::for_memory(self.memory_bytes), Ok)?,
+            access: if self.table_reads == TableReads::Mapped { Access::Mapped } else { Access::Random },
+            wants_event_time: self.wants_event_time,
+            registry: self.registry,
+        })
+    }
+}
+
+impl fmt::Debug for DbBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DbBuilder")
+            .field("memory", &self.memory_bytes)
+            .field("durability", &self.durability)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! The handle of a database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebbdb_base::{Result, Timestamp};
+use ebbdb_manifest::TimeSource;
+
+use crate::engine::Engine;
+use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Snapshot};
+
+/// An open database. Clones share it.
+///
+/// It closes with [`close`](Self::close), or when the last `Db`, [`Family`], [`Batch`] and [`Snapshot`] of it is
+/// dropped.
+#[derive(Clone)]
+pub struct Db(Arc<Owner>);
+
+/// Background threads hold the engine too, so it is this that counts the users' handles.
+struct Owner {
+    engine: Arc<Engine>,
+    durability: Durability,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if let Err(error) = self.engine.close() {
+            tracing::error!(%error, "the database did not close cleanly");
+        }
+    }
+}
+
+impl Db {
+    /// Starts opening a database.
+    pub fn builder() -> DbBuilder {
+        DbBuilder::default()
+    }
+
+    pub(crate) fn new(engine: Arc<Engine>, durability: Durability) -> Self {
+        Self(Arc::new(Owner { engine, durability }))
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The directory.
+    pub fn path(&self) -> &Path {
+        &self.engine().dir.path
+    }
+
+    /// The family of this name, which is created if there is none. Options that are set change the stored ones.
+    pub fn family(&self, name: &str, options: FamilyOptions) -> Result<Family> {
+        Ok(Family::new(self.clone(), self.engine().open_family(name, &options)?, self.0.durability))
+    }
+
+    /// The family of this name, as it is stored, or [`ErrorKind::NotFound`](crate::ErrorKind::NotFound).
+    pub fn existing_family(&self, name: &str) -> Result<Family> {
+        self.engine().status.check_open()?;
+        let state = self.engine().store.family_named(name).ok_or_else(|| self.engine().no_such_family(name))?;
+        Ok(Family::new(self.clone(), state, self.0.durability))
+    }
+
+    /// Every family, in the order of their creation.
+    pub fn families(&self) -> Vec<Family> {
+        self.engine()
+            .store
+            .families()
+            .into_iter()
+            .map(|state| Family::new(self.clone(), state, self.0.durability))
+            .collect()
+    }
+
+    /// Removes a family and all that it holds, durably. Its handles give errors from now on, though open cursors read
+    /// on.
+    pub fn drop_family(&self, name: &str) -> Result<()> {
+        self.engine().drop_family(name)
+    }
+
+    /// Starts a batch of writes that are committed as one.
+    pub fn batch(&self) -> Batch {
+        Batch::new(self.clone())
+    }
+
+    /// Fixes the present, in every family, for later reads.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::new(self.clone())
+    }
+
+    /// The time by which entries expire. It never runs backwards.
+    pub fn now(&self) -> Timestamp {
+        self.engine().timeline.now()
+    }
+
+    /// Whether the database runs on [event time](DbBuilder::event_time).
+    pub fn has_event_time(&self) -> bool {
+        self.engine().timeline.source() == TimeSource::Event
+    }
+
+    /// Advances [event time](DbBuilder::event_time), as a commit. An earlier time changes nothing.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use ebbdb::{Db, FamilyOptions, Timestamp};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let path = dir.path();
+    /// let db = Db::builder().event_time().open_or_create(path)?;
+    /// let seen = db.family("seen", FamilyOptions::default().ttl(Duration::from_secs(60)))?;
+    /// db.advance_time(Timestamp::from_millis(1_000))?;
+    /// seen.put("event-1", "")?;
+    ///
+    /// db.advance_time(Timestamp::from_millis(60_999))?;
+    /// assert!(seen.contains("event-1")?);
+    /// db.advance_time(Timestamp::from_millis(61_000))?;
+    /// assert!(!seen.contains("event-1")?);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn advance_time(&self, to: Timestamp) -> Result<()> {
+        self.batch().advance_time(to).commit(self.0.durability)
+    }
+
+    /// How far the system's clock has stepped forward, while the database waits to see whether the step lasts.
+    pub fn doubted_clock_step(&self) -> Option<Duration> {
+        self.engine().timeline.doubted_step()
+    }
+
+    /// Makes every [logged](Durability::Logged) commit so far survive a power cut.
+    pub fn sync(&self) -> Result<()> {
+        self.engine().committer.sync(self.engine())
+    }
+
+    /// Writes every commit so far to tables, after which even [unlogged](Durability::Unlogged) ones survive a power
+    /// cut.
+    pub fn flush(&self) -> Result<()> {
+        self.engine().flush()
+    }
+
+    /// Waits until no flush or compaction is running or due. While others write, that may be never.
+    pub fn settle(&self) -> Result<()> {
+        let engine = self.engine();
+        engine.status.check_writable()?;
+        loop {
+            if engine.flusher.is_seal_due(engine.timeline.now()) {
+                engine.flush()?;
+            }
+            engine.flusher.wait_for(engine, engine.flusher.newest_sealed())?;
+            engine.compactor.wait_until_idle(engine)?;
+            if engine.flusher.sealed_bytes() == 0 && !engine.flusher.is_seal_due(engine.timeline.now()) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// What was found in the logs when the database was opened.
+    pub fn recovery(&self) -> &Recovery {
+        &self.engine().recovery
+    }
+
+    /// Flushes what is in memory, and releases the directory. Other handles give errors from now on.
+    ///
+    /// An error says what could not be saved, or what had stopped the database earlier. It is closed all the same, and
+    /// logged commits are still in the log.
+    pub fn close(self) -> Result<()> {
+        self.engine().close()
+    }
+
+    /// Does one piece of background work on this thread, if there is any.
+    #[doc(hidden)]
+    pub fn step(&self) -> bool {
+        self.engine().step()
+    }
+
+    /// As [`step`](Self::step), but leaves flushes waiting.
+    #[doc(hidden)]
+    pub fn step_compaction(&self) -> bool {
+        use crate::background::{Lane, Next, Worker};
+        self.engine().work(Lane::Compaction) == Next::Now
+    }
+}
+
+impl fmt::Debug for Db {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Db").field(&self.path()).finish()
+    }
+}

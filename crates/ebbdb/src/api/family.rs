@@ -1,0 +1,164 @@
+//! The handle of a family.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ebbdb_base::{Error, Kind, Result, Stamp, check_sizes};
+use ebbdb_wal::batch::Op;
+
+use super::key_range::{edges, span};
+use crate::engine::{FamilyState, Urgency};
+use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};
+
+/// One ordered map in a database. It is read through the methods of [`Reader`].
+///
+/// Keys take 0 bytes to 8 MiB, and values up to 1 GiB. Each write is a commit, with the database's
+/// [durability](crate::DbBuilder::durability). One that fails for its arguments has changed nothing; after any other
+/// error its outcome is unknown.
+#[derive(Clone)]
+pub struct Family {
+    reader: Reader,
+    durability: Durability,
+}
+
+impl Deref for Family {
+    type Target = Reader;
+
+    #[inline]
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+impl Family {
+    pub(crate) fn new(db: Db, state: Arc<FamilyState>, durability: Durability) -> Self {
+        Self { reader: Reader { db, state, snapshot: None }, durability }
+    }
+
+    /// The database that it is in.
+    pub fn db(&self) -> &Db {
+        &self.db
+    }
+
+    /// A handle whose writes have another durability.
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { reader: self.reader.clone(), durability }
+    }
+
+    /// Sets the value of `key`.
+    #[inline]
+    pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.put_stamped(key, value, Stamp::Timeless)
+    }
+
+    /// Sets the value of `key` for `lifetime` from now, whatever the family's TTL. Then the key is as if deleted.
+    pub fn put_for(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, lifetime: Duration) -> Result<()> {
+        self.put_stamped(key, value, Stamp::Deadline(self.db.now().plus(lifetime)))
+    }
+
+    /// Sets the value of `key` with a given time, such as one from [`Cursor::stamp`](crate::Cursor::stamp).
+    /// [`Stamp::Timeless`] does what [`put`](Self::put) does.
+    #[inline]
+    pub fn put_stamped(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, stamp: Stamp) -> Result<()> {
+        self.commit(self.write_op(Kind::Put, stamp, key.as_ref(), value.as_ref())?)
+    }
+
+    /// Removes `key`, if it is there.
+    pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.commit(self.write_op(Kind::Delete, Stamp::Timeless, key.as_ref(), &[])?)
+    }
+
+    /// Removes every key in `range`, in a time that does not depend on how many there are.
+    pub fn delete_range(&self, range: impl KeyRange) -> Result<()> {
+        self.commit(self.delete_range_op(&range)?)
+    }
+
+    /// Changes the value of `key` through the family's [merge operator](FamilyOptions::merge_operator), with no read.
+    ///
+    /// Under a TTL each operand expires by itself, like an element of a list. So a counter that should expire whole
+    /// belongs in `get` and `put`.
+    ///
+    /// ```
+    /// use ebbdb::{Counter, FamilyOptions};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// let clicks = db.family("clicks", FamilyOptions::default().merge_operator(Counter))?;
+    /// clicks.merge("home", 5i64.to_le_bytes())?;
+    /// clicks.merge("home", 2i64.to_le_bytes())?;
+    /// assert_eq!(clicks.get_with("home", Counter::decode)?, Some(Some(7)));
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn merge(&self, key: impl AsRef<[u8]>, operand: impl AsRef<[u8]>) -> Result<()> {
+        self.commit(self.write_op(Kind::Merge, Stamp::Timeless, key.as_ref(), operand.as_ref())?)
+    }
+
+    /// Starts a bulk load of sorted entries.
+    pub fn loader(&self) -> Result<Loader> {
+        Loader::new(self.clone())
+    }
+
+    /// Changes the options that are set, while the family is in use. A change of a stored option first flushes.
+    pub fn configure(&self, options: FamilyOptions) -> Result<()> {
+        self.db.engine().configure(&self.state, &options, Urgency::Ordered)
+    }
+
+    /// Flushes, and merges the family into one run that holds nothing dead but what snapshots see.
+    ///
+    /// Background compaction makes this unnecessary in normal use. It runs on the calling thread, and frees its inputs
+    /// as it goes.
+    pub fn compact(&self) -> Result<()> {
+        self.compact_range(.., |_| {})
+    }
+
+    /// As [`compact`](Self::compact), for the tables that `range` touches, reporting after each step.
+    pub fn compact_range(&self, range: impl KeyRange, mut report: impl FnMut(Progress)) -> Result<()> {
+        let engine = self.db.engine();
+        engine.flush()?;
+        engine.compactor.compact(engine, &self.state, &span(&range), &mut report)
+    }
+
+    /// Removes what has expired from a disk that may be nearly full: whole tables first, then one table at a time.
+    ///
+    /// With `ttl`, the family's TTL is first changed to that, even if there is no room to flush. **A shorter TTL
+    /// destroys data**; [`expired_bytes_under`](Self::expired_bytes_under) says how much.
+    pub fn reclaim(&self, ttl: Option<Duration>, mut report: impl FnMut(Progress)) -> Result<()> {
+        let engine = self.db.engine();
+        if let Some(ttl) = ttl {
+            engine.configure(&self.state, &FamilyOptions::default().ttl(ttl), Urgency::Rescue)?;
+        }
+        engine.compactor.reclaim(engine, &self.state, &mut report)?;
+        // With room made, what is still in the log can follow.
+        engine.flush()?;
+        engine.compactor.reclaim(engine, &self.state, &mut |_| {})
+    }
+
+    fn commit(&self, op: Op<'_>) -> Result<()> {
+        let engine = self.db.engine();
+        engine.committer.commit(engine, std::iter::once(op), None, self.durability)
+    }
+
+    #[inline]
+    pub(super) fn write_op<'a>(&self, kind: Kind, stamp: Stamp, key: &'a [u8], value: &'a [u8]) -> Result<Op<'a>> {
+        check_sizes(key, value)?;
+        if kind == Kind::Merge {
+            self.state.view()?.require_operator()?.check_operand(value).map_err(Error::invalid)?;
+        }
+        Ok(Op::Write { family: self.state.id, kind, stamp, key, value })
+    }
+
+    pub(super) fn delete_range_op<'a>(&self, range: &'a impl KeyRange) -> Result<Op<'a>> {
+        let (start, end) = edges(range);
+        [start, end].into_iter().filter_map(|edge| edge.key()).try_for_each(|key| check_sizes(key, &[]))?;
+        Ok(Op::DeleteRange { family: self.state.id, start, end })
+    }
+}
+
+impl fmt::Debug for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Family").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,34 @@
+//! The handles that users hold. They check arguments, and leave the work to the engine.
+
+mod batch;
+mod builder;
+mod db;
+mod family;
+mod key_range;
+mod loader;
+mod options;
+mod reader;
+mod snapshot;
+mod stats;
+mod verify;
+
+pub use self::batch::Batch;
+pub use self::builder::DbBuilder;
+pub use self::db::Db;
+pub use self::family::Family;
+pub use self::key_range::KeyRange;
+pub use self::loader::Loader;
+pub use self::options::{Durability, FamilyOptions, TableReads};
+pub use self::reader::Reader;
+pub use self::snapshot::Snapshot;
+pub use self::stats::{FamilyStats, RunStats};
+pub use self::verify::Verified;
+
+/// How far a long operation has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// The bytes dealt with so far.
+    pub done_bytes: u64,
+    /// About how many there are in all.
+    pub total_bytes: u64,
+}

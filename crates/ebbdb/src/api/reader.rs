@@ -1,0 +1,148 @@
+//! The ways to read a family.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ebbdb_base::{Error, KeyHash, Result, Span};
+use ebbdb_compaction::Lens;
+
+use super::key_range::span;
+use crate::engine::{FamilyState, ViewGuard};
+use crate::read::{self, Scope};
+use crate::{Cursor, Db, Iter, KeyRange, Snapshot};
+
+/// How many keys of a multi-get have their cache misses under way at once.
+const PREFETCHED_KEYS: usize = 8;
+
+/// Reads one family: as it is now, through a [`Family`](crate::Family), or as it was, through [`Snapshot::read`].
+///
+/// No read returns an entry that has expired.
+#[derive(Clone)]
+pub struct Reader {
+    pub(super) db: Db,
+    pub(super) state: Arc<FamilyState>,
+    pub(super) snapshot: Option<Snapshot>,
+}
+
+impl Reader {
+    /// The family's name.
+    pub fn name(&self) -> &str {
+        &self.state.name
+    }
+
+    /// The value of `key`.
+    #[inline]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
+        self.get_with(key, Bytes::copy_from_slice)
+    }
+
+    /// Lends the value of `key` to `read`, with no copy, and returns what that makes of it.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// # let users = db.family("users", Default::default())?;
+    /// users.put("u/17", "Ines")?;
+    /// assert_eq!(users.get_with("u/17", |name| name.len())?, Some(4));
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    #[inline]
+    pub fn get_with<T>(&self, key: impl AsRef<[u8]>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let key = key.as_ref();
+        let hash = KeyHash::of(key);
+        let (view, lens) = self.moment()?;
+        read::get(&view, &lens, key, hash, read)
+    }
+
+    /// Whether `key` has a value.
+    pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.get_with(key, |_| ())?.is_some())
+    }
+
+    /// The values of `keys`, in their order and all as of one moment.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// # let users = db.family("users", Default::default())?;
+    /// users.put("u/17", "Ines")?;
+    /// assert_eq!(users.multi_get(["u/17", "u/99"])?, [Some("Ines".into()), None]);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn multi_get<K: AsRef<[u8]>>(&self, keys: impl IntoIterator<Item = K>) -> Result<Vec<Option<Bytes>>> {
+        let keys: Vec<_> = keys.into_iter().map(|key| (KeyHash::of(key.as_ref()), key)).collect();
+        let (view, lens) = self.moment()?;
+        let mut values = Vec::with_capacity(keys.len());
+        for chunk in keys.chunks(PREFETCHED_KEYS) {
+            chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
+            for (hash, key) in chunk {
+                values.push(read::get(&view, &lens, key.as_ref(), *hash, Bytes::copy_from_slice)?);
+            }
+        }
+        Ok(values)
+    }
+
+    /// Every entry, in order.
+    pub fn iter(&self) -> Iter {
+        self.range(..)
+    }
+
+    /// The entries in `range`, in order.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// # let letters = db.family("letters", Default::default())?;
+    /// for key in ["a", "b", "c", "d"] {
+    ///     letters.put(key, "")?;
+    /// }
+    /// let keys: Vec<_> = letters.range("b"..="c").rev().map(|entry| Ok(entry?.0)).collect::<ebbdb::Result<_>>()?;
+    /// assert_eq!(keys, ["c", "b"]);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn range(&self, range: impl KeyRange) -> Iter {
+        Iter::new(self.cursor(range))
+    }
+
+    /// The entries whose keys begin with `prefix`, in order. Under a custom comparator this looks at every key.
+    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
+        Iter::new(self.prefix_cursor(prefix))
+    }
+
+    /// A cursor that keeps within `range`.
+    pub fn cursor(&self, range: impl KeyRange) -> Cursor {
+        Cursor::new(self.scope(span(&range)))
+    }
+
+    /// A cursor that keeps to the keys that begin with `prefix`.
+    pub fn prefix_cursor(&self, prefix: impl AsRef<[u8]>) -> Cursor {
+        Cursor::new(self.scope(Span::ALL).map(|scope| {
+            if scope.view.tree.order.is_bytewise() {
+                Scope { span: Span::with_prefix(prefix.as_ref()), ..scope }
+            } else {
+                Scope { prefix: Some(Bytes::copy_from_slice(prefix.as_ref())), ..scope }
+            }
+        }))
+    }
+
+    fn scope(&self, span: Span) -> Result<Scope> {
+        let (view, lens) = self.moment()?;
+        Ok(Scope { family: self.state.clone(), view: Arc::clone(&view), lens, span, prefix: None })
+    }
+
+    #[inline]
+    pub(super) fn moment(&self) -> Result<(ViewGuard, Lens)> {
+        match &self.snapshot {
+            None => self.state.present(self.db.engine()),
+            Some(snapshot) if snapshot.db().is_same(&self.db) => self.state.at(snapshot.moment()),
+            Some(_) => Err(Error::invalid(format!("the family {:?} is not of the snapshot's database", self.name()))),
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("family", &self.name()).field("snapshot", &self.snapshot).finish()
+    }
+}

@@ -1,0 +1,374 @@
+//! Schedules compactions: which family to look at and when, and which runs are taken.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use ebbdb_base::{FamilyId, Result, Timestamp};
+use ebbdb_compaction::{Job, Moment, Plan, Readers, Workshop, backlog, next_look, pick};
+use ebbdb_manifest::{RunId, TimeSource};
+use parking_lot::Mutex;
+
+use super::flusher::SLEEP_MAX;
+use super::retry::Retry;
+use super::{Lane, Next, catching_panics};
+use crate::engine::{Engine, FamilyState, Install, View};
+
+/// Jobs take turns step by step, so that a long one does not hold up the short ones.
+const JOBS_MAX: usize = 8;
+const LOOK_INTERVAL_MIN: Duration = Duration::from_millis(250);
+/// `close` finishes compactions up to this many bytes, so that a program which runs briefly and often keeps up.
+const CLOSING_BYTES_MAX: u64 = 4 << 20;
+
+pub(crate) struct Compactor {
+    pub(super) state: Mutex<State>,
+    /// The bits of the largest backlog of any family.
+    backlog: AtomicU64,
+    /// The earliest event time at which some family wants a look.
+    next_event_look: AtomicU64,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) watches: BTreeMap<FamilyId, Watch>,
+    /// The families whose picks may have changed, in the order in which they did.
+    to_look_at: VecDeque<FamilyId>,
+    /// Jobs between two steps.
+    pub(super) parked: VecDeque<Task>,
+    /// Steps under way, manual ones included.
+    pub(super) running: usize,
+    retry: Retry,
+}
+
+pub(super) struct Watch {
+    family: Arc<FamilyState>,
+    pub(super) busy: Vec<RunId>,
+    /// Manual compactions that wait for the family's jobs to leave its runs.
+    pub(super) waiting: usize,
+    is_queued: bool,
+    /// When to look again, by the database's time and by the system's.
+    look_at_time: Timestamp,
+    look_at_wall: Timestamp,
+    /// Whether it has work that waits for event time to become durable.
+    awaits_durable_time: bool,
+    backlog: f64,
+}
+
+pub(super) struct Task {
+    pub(super) family: Arc<FamilyState>,
+    pub(super) job: Job,
+}
+
+impl Default for Compactor {
+    fn default() -> Self {
+        Self { state: Mutex::default(), backlog: AtomicU64::new(0), next_event_look: AtomicU64::new(u64::MAX) }
+    }
+}
+
+impl State {
+    pub(super) fn watch(&mut self, family: &Arc<FamilyState>) -> &mut Watch {
+        self.watches.entry(family.id).or_insert_with(|| Watch {
+            family: family.clone(),
+            busy: Vec::new(),
+            waiting: 0,
+            is_queued: false,
+            look_at_time: Timestamp::MAX,
+            look_at_wall: Timestamp::MAX,
+            awaits_durable_time: false,
+            backlog: 0.0,
+        })
+    }
+
+    fn queue_where(&mut self, is_due: impl Fn(&Watch) -> bool) {
+        for (&id, watch) in self.watches.iter_mut().filter(|(_, watch)| !watch.is_queued && is_due(watch)) {
+            watch.is_queued = true;
+            self.to_look_at.push_back(id);
+        }
+    }
+
+    pub(super) fn queue(&mut self, family: &Arc<FamilyState>) {
+        let watch = self.watch(family);
+        watch.backlog = family.view().map_or(0.0, |view| backlog(&view.tree));
+        if !std::mem::replace(&mut watch.is_queued, true) {
+            self.to_look_at.push_back(family.id);
+        }
+    }
+
+    /// Frees the runs of a job that has ended.
+    pub(super) fn release(&mut self, task: &Task) {
+        self.watch(&task.family).busy.retain(|run| !task.job.runs().contains(run));
+        self.queue(&task.family);
+    }
+
+    fn is_idle(&self) -> bool {
+        self.to_look_at.is_empty() && self.parked.is_empty() && self.running == 0
+    }
+}
+
+impl Compactor {
+    /// Has the family's picks looked at again.
+    pub(crate) fn look_at(&self, engine: &Engine, family: &Arc<FamilyState>) {
+        let mut state = self.state.lock();
+        state.queue(family);
+        if state.watch(family).backlog > self.backlog() {
+            self.publish_backlog(&state);
+        }
+        engine.wake(Lane::Compaction);
+    }
+
+    /// For when the oldest snapshot has gone. They may come and go very often, so this only brings the next look nearer.
+    pub(crate) fn look_at_all_soon(&self, engine: &Engine) {
+        let soon = engine.timeline.wall().plus(LOOK_INTERVAL_MIN);
+        let mut has_changed = false;
+        for watch in self.state.lock().watches.values_mut().filter(|watch| watch.look_at_wall > soon) {
+            (watch.look_at_wall, has_changed) = (soon, true);
+        }
+        if has_changed {
+            engine.wake(Lane::Compaction);
+        }
+    }
+
+    pub(crate) fn time_advanced(&self, engine: &Engine, now: Timestamp) {
+        if self.next_event_look.load(SeqCst) <= now.as_millis() {
+            self.next_event_look.store(u64::MAX, SeqCst);
+            engine.wake(Lane::Compaction);
+        }
+    }
+
+    pub(crate) fn durable_time_advanced(&self, engine: &Engine) {
+        self.state.lock().queue_where(|watch| watch.awaits_durable_time);
+        engine.wake(Lane::Compaction);
+    }
+
+    /// From 0, where writers begin to slow, to 1, where they wait.
+    #[inline]
+    pub(crate) fn backlog(&self) -> f64 {
+        f64::from_bits(self.backlog.load(Relaxed))
+    }
+
+    fn publish_backlog(&self, state: &State) {
+        // Nobody waits for work that is not coming.
+        let worst =
+            if state.is_idle() { 0.0 } else { state.watches.values().map(|watch| watch.backlog).fold(0.0, f64::max) };
+        self.backlog.store(worst.to_bits(), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn wait_while_far_behind(&self, engine: &Engine) -> Result<()> {
+        if self.backlog() < 1.0 || engine.status.is_read_only() {
+            Ok(())
+        } else {
+            self.wait_until(engine, |_| self.backlog() < 1.0)
+        }
+    }
+
+    /// Returns once no compaction is running or due.
+    pub(crate) fn wait_until_idle(&self, engine: &Engine) -> Result<()> {
+        engine.timeline.reconcile();
+        self.state.lock().queue_where(|_| true);
+        engine.wake(Lane::Compaction);
+        self.wait_until(engine, State::is_idle)
+    }
+
+    #[cold]
+    fn wait_until(&self, engine: &Engine, is_done: impl Fn(&State) -> bool) -> Result<()> {
+        let since = self.state.lock().retry.attempts();
+        engine.wait_for(|| {
+            let mut state = self.state.lock();
+            if is_done(&state) {
+                return Some(engine.status.check_failure());
+            }
+            let verdict = state.retry.verdict(since);
+            if verdict.is_none() && state.retry.is_failing() {
+                engine.wake(Lane::Compaction);
+            }
+            verdict.map(Err)
+        })
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.state.lock().running > 0
+    }
+
+    pub(crate) fn work(&self, engine: &Engine) -> Next {
+        engine.timeline.reconcile();
+        let readers = engine.readers();
+        let (time, wall) = (engine.timeline.now(), engine.timeline.wall());
+        let mut state = self.state.lock();
+        // Checked under the lock, so that `close` either sees this step running or keeps it from starting.
+        if engine.status.check_writable().is_err() {
+            return Next::WhenWoken;
+        }
+        if let Some(delay) = state.retry.remaining(engine.env().clock.monotonic()) {
+            return Next::After(delay);
+        }
+        state.queue_where(|watch| watch.look_at_time <= time || watch.look_at_wall <= wall);
+        let had_work = !state.to_look_at.is_empty();
+        let task = catching_panics("compaction's pick", || Ok(next_task(&mut state, engine, &readers)));
+        let Some(mut task) = task.map_err(|error| engine.fail(error)).ok().flatten() else {
+            if state.is_idle() {
+                state.retry.succeeded();
+            }
+            self.publish_backlog(&state);
+            let next = self.next_turn(&state, engine, time, wall);
+            drop(state);
+            engine.signal.notify();
+            return if had_work { Next::Now } else { next };
+        };
+        state.running += 1;
+        let attempt = state.retry.begin();
+        if !state.parked.is_empty() || !state.to_look_at.is_empty() {
+            engine.wake(Lane::Compaction);
+        }
+        drop(state);
+
+        let stepped = task.step(engine).map_err(|error| engine.fail(error));
+        let mut state = self.state.lock();
+        match stepped {
+            Ok(true) if state.watch(&task.family).waiting == 0 => {
+                state.retry.succeeded();
+                state.queue(&task.family);
+                state.parked.push_back(task);
+            }
+            Ok(_) => state.release(&task),
+            Err(error) => {
+                state.retry.failed(attempt, error, engine.env().clock.monotonic());
+                state.release(&task);
+            }
+        }
+        state.running -= 1;
+        self.publish_backlog(&state);
+        drop(state);
+        engine.signal.notify();
+        Next::Now
+    }
+
+    fn next_turn(&self, state: &State, engine: &Engine, time: Timestamp, wall: Timestamp) -> Next {
+        let earliest = |due: fn(&Watch) -> Timestamp| state.watches.values().map(due).min().unwrap_or(Timestamp::MAX);
+        let (by_time, by_wall) =
+            (earliest(|watch| watch.look_at_time), earliest(|watch| watch.look_at_wall).since(wall));
+        if engine.timeline.source() == TimeSource::System {
+            return Next::After(by_wall.min(by_time.since(time)).min(SLEEP_MAX));
+        }
+        self.next_event_look.store(by_time.as_millis(), SeqCst);
+        // An advance since `time` was read has not seen that store.
+        Next::After(if engine.timeline.now() >= by_time { LOOK_INTERVAL_MIN } else { by_wall.min(SLEEP_MAX) })
+    }
+
+    /// For `close`, once background work has ended. Whatever fails or is too large waits for the next open.
+    pub(crate) fn finish_small_work(&self, engine: &Engine) {
+        let mut budget = CLOSING_BYTES_MAX;
+        while engine.status.check_failure().is_ok() {
+            let readers = engine.readers();
+            let next = catching_panics("compaction's pick", || Ok(next_task(&mut self.state.lock(), engine, &readers)));
+            let Ok(Some(mut task)) = next else { return };
+            let Some(left) = budget.checked_sub(task.remaining_bytes() + 1) else { continue };
+            budget = left;
+            loop {
+                match task.step(engine) {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(_) => return,
+                }
+            }
+            self.state.lock().release(&task);
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        *self.state.lock() = State::default();
+    }
+}
+
+/// A new job if there is room for one, and otherwise the parked one whose turn it is.
+fn next_task(state: &mut State, engine: &Engine, readers: &Readers) -> Option<Task> {
+    // A parked job goes first every other time, so that a stream of new ones cannot starve it.
+    let is_parked_first = state.retry.attempts().is_multiple_of(2) && !state.parked.is_empty();
+    while !is_parked_first
+        && state.parked.len() + state.running < JOBS_MAX
+        && let Some(id) = state.to_look_at.pop_front()
+    {
+        let Some(watch) = state.watches.get_mut(&id) else { continue };
+        watch.is_queued = false;
+        let Ok(view) = watch.family.shared_view() else {
+            watch.backlog = 0.0;
+            if watch.waiting == 0 {
+                state.watches.remove(&id);
+            }
+            continue;
+        };
+        if let Some(plan) = watch.look(engine, &view, readers) {
+            watch.busy.extend(&plan.runs);
+            return Some(Task { family: watch.family.clone(), job: Job::new(plan) });
+        }
+    }
+    state.parked.pop_front()
+}
+
+pub(super) fn moment<'a>(engine: &Engine, view: &View, readers: &Readers, busy: &'a [RunId]) -> Moment<'a> {
+    Moment {
+        oldest: readers.oldest(view.tree.ttl()),
+        wall: engine.timeline.wall(),
+        is_system_time: engine.timeline.source() == TimeSource::System,
+        has_filter: view.filter.is_some(),
+        table_bytes: engine.tuning.table_sizes().target(&view.tree, 0),
+        extra_seeks: 0,
+        busy,
+    }
+}
+
+impl Watch {
+    fn look(&mut self, engine: &Engine, view: &View, readers: &Readers) -> Option<Plan> {
+        let now = engine.timeline.now();
+        let present = moment(engine, view, readers, &self.busy);
+        let (by_time, by_wall) = next_look(&view.tree, &present, now);
+        let least = if present.is_system_time { LOOK_INTERVAL_MIN } else { Duration::from_millis(1) };
+        self.look_at_time = by_time.map_or(Timestamp::MAX, |interval| now.plus(interval.max(least)));
+        self.look_at_wall = present.wall.plus(by_wall.max(LOOK_INTERVAL_MIN));
+        if self.waiting > 0 {
+            return None;
+        }
+        let plan = pick(&view.tree, &present);
+        self.awaits_durable_time =
+            plan.is_none() && by_time.is_some() && !present.is_system_time && now > readers.durable_time && {
+                let once_durable = Readers { durable_time: now, ..readers.clone() };
+                pick(&view.tree, &moment(engine, view, &once_durable, &self.busy)).is_some()
+            };
+        if self.awaits_durable_time {
+            engine.flusher.flush_by(engine, now);
+        }
+        plan
+    }
+}
+
+impl Task {
+    /// Does and installs one step. Says whether there was one.
+    pub(super) fn step(&mut self, engine: &Engine) -> Result<bool> {
+        catching_panics("compaction", || {
+            // The view comes first: a snapshot that is taken later sees all that is in it.
+            let Ok(view) = self.family.shared_view() else { return Ok(false) };
+            let readers = engine.readers();
+            let (sizes, operator) = (engine.tuning.table_sizes(), view.operator.as_deref());
+            let workshop = Workshop { tree: &view.tree, readers: &readers, operator, dir: &engine.dir, sizes };
+            let Some(outcome) = self.job.step(&workshop, view.filter.as_deref(), engine.timeline.wall())? else {
+                return Ok(false);
+            };
+            drop(view);
+            if !outcome.edit.changes.is_empty() {
+                let bytes = outcome.tables.iter().map(|table| table.slice.bytes()).sum();
+                engine
+                    .store
+                    .install(engine, Install { tables: outcome.tables, ..Install::default() }, |_| outcome.edit)?;
+                self.family.compacted_bytes.fetch_add(bytes, Relaxed);
+            }
+            Ok(true)
+        })
+    }
+
+    /// About how much it has yet to read.
+    pub(super) fn remaining_bytes(&self) -> u64 {
+        self.family.view().map_or(0, |view| self.job.plan().bytes_to_read(&view.tree))
+    }
+}

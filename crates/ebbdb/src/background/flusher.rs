@@ -1,0 +1,270 @@
+//! Writes sealed memtables to tables, one generation at a time and in order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use ebbdb_base::{Result, SeqNo, Span, Timestamp};
+use ebbdb_compaction::{NewTable, Readers, Rewrite, Workshop};
+use ebbdb_manifest::{Change, Edit, RunId, TimeSource};
+use ebbdb_memtable::{Memtable, MemtableCursor};
+use ebbdb_sst::Age;
+use parking_lot::Mutex;
+
+use super::retry::Retry;
+use super::{Lane, Next, catching_panics};
+use crate::commit::SealedLog;
+use crate::engine::{Engine, FamilyState, Install};
+
+/// Seals that the passing of time asks for are at least this far apart, however fast event time runs.
+const TIMED_SEAL_INTERVAL_MIN: Duration = Duration::from_secs(1);
+const LOCK_RETRY: Duration = Duration::from_millis(10);
+/// A sleep does not count a suspend or a step of the clock, so none is longer than this.
+pub(super) const SLEEP_MAX: Duration = Duration::from_secs(10);
+
+/// Counts the generations sealed since the database was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GenerationNo(u64);
+
+impl GenerationNo {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// The memtables of all families, sealed at one moment.
+pub(crate) struct Generation {
+    pub(crate) number: GenerationNo,
+    pub(crate) seq: SeqNo,
+    pub(crate) time: Timestamp,
+    pub(crate) wall: Timestamp,
+    pub(crate) bytes: usize,
+    pub(crate) memtables: Vec<(Arc<FamilyState>, Arc<Memtable>)>,
+    pub(crate) log: Option<SealedLog>,
+    /// The logs under this number hold nothing later.
+    pub(crate) logs_below: u64,
+}
+
+pub(crate) struct Flusher {
+    state: Mutex<State>,
+    sealed_bytes: AtomicUsize,
+    /// The database's time by which the open memtables are to be sealed.
+    seal_due: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    sealed: VecDeque<Arc<Generation>>,
+    flushed: GenerationNo,
+    is_running: bool,
+    retry: Retry,
+    next_timed_seal: Duration,
+}
+
+impl Default for Flusher {
+    fn default() -> Self {
+        Self { state: Mutex::default(), sealed_bytes: AtomicUsize::new(0), seal_due: AtomicU64::new(u64::MAX) }
+    }
+}
+
+impl Flusher {
+    pub(crate) fn enqueue(&self, engine: &Engine, generation: Generation) {
+        // One more, so that an empty generation counts too.
+        self.sealed_bytes.fetch_add(generation.bytes + 1, SeqCst);
+        self.state.lock().sealed.push_back(Arc::new(generation));
+        engine.wake(Lane::Flush);
+    }
+
+    #[inline]
+    pub(crate) fn sealed_bytes(&self) -> usize {
+        self.sealed_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn oldest_sealed(&self) -> GenerationNo {
+        self.state.lock().sealed.front().map(|generation| generation.number).unwrap_or_default()
+    }
+
+    pub(crate) fn newest_sealed(&self) -> GenerationNo {
+        let state = self.state.lock();
+        state.sealed.back().map_or(state.flushed, |generation| generation.number)
+    }
+
+    /// The last log of the generations that are not yet flushed.
+    pub(crate) fn newest_log(&self) -> Option<(GenerationNo, SealedLog)> {
+        self.state.lock().sealed.iter().rev().find_map(|generation| Some((generation.number, generation.log.clone()?)))
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.state.lock().is_running
+    }
+
+    /// Has the open memtables sealed once the database's time is `due`.
+    pub(crate) fn flush_by(&self, engine: &Engine, due: Timestamp) {
+        if self.seal_due.fetch_min(due.as_millis(), SeqCst) > due.as_millis() {
+            engine.wake(Lane::Flush);
+        }
+    }
+
+    pub(crate) fn time_advanced(&self, engine: &Engine, now: Timestamp) {
+        if self.is_seal_due(now) && self.state.lock().next_timed_seal <= engine.env().clock.monotonic() {
+            engine.wake(Lane::Flush);
+        }
+    }
+
+    pub(crate) fn is_seal_due(&self, now: Timestamp) -> bool {
+        self.seal_due.load(SeqCst) <= now.as_millis()
+    }
+
+    /// Called with each seal, which meets every request so far.
+    pub(crate) fn forget_due_seal(&self) {
+        self.seal_due.store(u64::MAX, SeqCst);
+    }
+
+    /// Returns once `generation` is in the tables. On a full disk it has the flush tried once more, and then fails.
+    pub(crate) fn wait_for(&self, engine: &Engine, generation: GenerationNo) -> Result<()> {
+        let since = self.state.lock().retry.attempts();
+        engine.wait_for(|| {
+            let mut state = self.state.lock();
+            if state.flushed >= generation {
+                return Some(Ok(()));
+            }
+            let verdict = state.retry.verdict(since);
+            if verdict.is_none() && state.retry.is_failing() {
+                engine.wake(Lane::Flush);
+            }
+            verdict.map(Err)
+        })
+    }
+
+    pub(crate) fn work(&self, engine: &Engine) -> Next {
+        let now = engine.env().clock.monotonic();
+        let mut state = self.state.lock();
+        // Checked under the lock, so that `close` either sees this flush running or keeps it from starting.
+        if state.is_running || engine.status.check_writable().is_err() {
+            return Next::WhenWoken;
+        }
+        let Some(generation) = state.sealed.front().cloned() else {
+            drop(state);
+            return self.seal_if_due(engine, now);
+        };
+        if let Some(delay) = state.retry.remaining(now) {
+            return Next::After(delay);
+        }
+        state.is_running = true;
+        let attempt = state.retry.begin();
+        drop(state);
+
+        let flushed = self.flush(engine, generation).map_err(|error| engine.fail(error));
+        let mut state = self.state.lock();
+        match flushed {
+            Ok(()) => state.retry.succeeded(),
+            Err(error) => state.retry.failed(attempt, error, engine.env().clock.monotonic()),
+        }
+        state.is_running = false;
+        drop(state);
+        engine.signal.notify();
+        Next::Now
+    }
+
+    fn seal_if_due(&self, engine: &Engine, now: Duration) -> Next {
+        let (due, time) = (self.seal_due.load(SeqCst), engine.timeline.now());
+        if !self.is_seal_due(time) {
+            let is_timed = due != u64::MAX && engine.timeline.source() == TimeSource::System;
+            return if is_timed {
+                Next::After(Timestamp::from_millis(due).since(time).min(SLEEP_MAX))
+            } else {
+                Next::WhenWoken
+            };
+        }
+        let not_before = self.state.lock().next_timed_seal;
+        if not_before > now {
+            return Next::After(not_before - now);
+        }
+        if !engine.committer.request_seal(engine) {
+            return Next::After(LOCK_RETRY);
+        }
+        self.state.lock().next_timed_seal = now + TIMED_SEAL_INTERVAL_MIN;
+        Next::Now
+    }
+
+    /// For `close`, once background work has ended.
+    pub(crate) fn flush_all_here(&self, engine: &Engine) -> Result<()> {
+        loop {
+            let Some(generation) = self.state.lock().sealed.front().cloned() else { return Ok(()) };
+            self.flush(engine, generation)?;
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.state.lock().sealed.clear();
+    }
+
+    fn flush(&self, engine: &Engine, generation: Arc<Generation>) -> Result<()> {
+        catching_panics("flush", || write_and_install(engine, &generation))?;
+        for (family, _) in &generation.memtables {
+            engine.compactor.look_at(engine, family);
+        }
+        if engine.timeline.source() == TimeSource::Event {
+            engine.compactor.durable_time_advanced(engine);
+        }
+        // Its memory and its log are let go before a waiter hears of it.
+        let (number, bytes) = (generation.number, generation.bytes);
+        let flushed = (generation, self.state.lock().sealed.pop_front());
+        drop(flushed);
+        self.sealed_bytes.fetch_sub(bytes + 1, SeqCst);
+        self.state.lock().flushed = number;
+        Ok(())
+    }
+}
+
+fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
+    // The generation's own time is made durable by this very edit.
+    let readers = Readers { durable_time: generation.time, ..engine.readers() };
+    let mut install = Install { tables: Vec::new(), flushed: generation.memtables.clone(), seq: Some(generation.seq) };
+    let mut runs = Vec::new();
+    for (family, memtable) in &generation.memtables {
+        let tables = write_memtable(engine, family, memtable, &readers, generation.wall)?;
+        runs.push((family, tables.iter().map(|table| table.slice.entry().clone()).collect::<Vec<_>>()));
+        install.tables.extend(tables);
+    }
+    let written: Vec<_> =
+        runs.iter().map(|(family, run)| (*family, run.iter().map(|entry| entry.file.size).sum())).collect();
+    engine.store.install(engine, install, |catalog| {
+        let mut edit =
+            Edit::from(Change::Advance { seq: generation.seq, time: generation.time, wall: generation.wall });
+        edit.push(Change::RetireLogs { below: generation.logs_below });
+        for (id, (family, run)) in (catalog.next_run..).zip(runs.into_iter().filter(|(_, run)| !run.is_empty())) {
+            edit.add_run(family.id, RunId(id), run);
+        }
+        edit
+    })?;
+    written.into_iter().for_each(|(family, bytes)| _ = family.flushed_bytes.fetch_add(bytes, Relaxed));
+    Ok(())
+}
+
+fn write_memtable(
+    engine: &Engine,
+    family: &FamilyState,
+    memtable: &Arc<Memtable>,
+    readers: &Readers,
+    wall: Timestamp,
+) -> Result<Vec<NewTable>> {
+    let Ok(view) = family.shared_view() else { return Ok(Vec::new()) };
+    // The spans learn of these writes while they can still be listed.
+    family.dead_spans.catch_up(family);
+    let sizes = engine.tuning.table_sizes();
+    let rewrite = Rewrite {
+        sources: vec![MemtableCursor::new(memtable.clone())],
+        range_deletes: memtable.with_range_deletes(|deletes| deletes.iter().cloned().collect()).unwrap_or_default(),
+        below: &view.tree.runs,
+        span: Span::ALL,
+        table_bytes: sizes.target(&view.tree, memtable.bytes() as u64),
+        is_compaction: false,
+        age: Age { unmerged_since: wall, newest: wall },
+        filter: None,
+    };
+    let workshop = Workshop { tree: &view.tree, readers, operator: view.operator.as_deref(), dir: &engine.dir, sizes };
+    Ok(rewrite.run(&workshop)?.tables)
+}

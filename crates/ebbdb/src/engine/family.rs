@@ -1,0 +1,190 @@
+//! What the engine keeps for each family, and the view of it that readers take without a lock.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::{ArcSwapOption, Guard};
+use ebbdb_base::{Error, FamilyId, Result, SeqNo, Timestamp};
+use ebbdb_compaction::{FilterFactory, Lens, MergeOperator};
+use ebbdb_manifest::{TimeSource, Tree};
+use ebbdb_memtable::Memtable;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Engine, Timeline};
+use crate::read::DeadSpans;
+
+/// Everything that a read of one family needs.
+#[derive(Clone)]
+pub(crate) struct View {
+    /// Newest first.
+    pub(crate) memtables: SmallVec<[Arc<Memtable>; 2]>,
+    pub(crate) tree: Arc<Tree>,
+    /// The family's writes after this are all in the memtables.
+    pub(crate) tables_seq: SeqNo,
+    pub(crate) operator: Option<Arc<dyn MergeOperator>>,
+    pub(crate) filter: Option<Arc<FilterFactory>>,
+}
+
+impl View {
+    pub(crate) fn new(tree: Arc<Tree>, tables_seq: SeqNo, operator: Option<Arc<dyn MergeOperator>>) -> Self {
+        Self { memtables: SmallVec::new(), tree, tables_seq, operator, filter: None }
+    }
+
+    pub(crate) fn require_operator(&self) -> Result<&dyn MergeOperator> {
+        let family = &self.tree.record.name;
+        self.operator.as_deref().ok_or_else(|| match &self.tree.settings().merge_operator {
+            Some(name) => Error::unsupported(format!("the family {family:?} needs its merge operator, {name:?}")),
+            None => Error::invalid(format!("the family {family:?} has no merge operator")),
+        })
+    }
+}
+
+/// A view, borrowed for the length of a call.
+pub(crate) struct ViewGuard(Guard<Option<Arc<View>>>);
+
+impl std::ops::Deref for ViewGuard {
+    type Target = Arc<View>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<View> {
+        self.0.as_ref().expect("checked when loaded")
+    }
+}
+
+pub(crate) struct FamilyState {
+    /// `None` once the family is dropped or the database closed.
+    view: ArcSwapOption<View>,
+    /// Whether any entry can expire. Until then reads leave the clock alone.
+    is_timed: AtomicBool,
+    /// Rises by two with each view, and is odd while a TTL is changing.
+    revision: AtomicU64,
+    pub(crate) id: FamilyId,
+    pub(crate) name: String,
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) dead_spans: DeadSpans,
+    pub(crate) flushed_bytes: AtomicU64,
+    pub(crate) compacted_bytes: AtomicU64,
+    updating: Mutex<()>,
+    gone: OnceLock<Error>,
+}
+
+impl FamilyState {
+    pub(crate) fn new(view: View, timeline: Arc<Timeline>, dead_keys_remembered: usize) -> Self {
+        let state = Self {
+            view: ArcSwapOption::empty(),
+            is_timed: AtomicBool::new(false),
+            revision: AtomicU64::new(0),
+            id: view.tree.id,
+            name: view.tree.record.name.clone(),
+            timeline,
+            dead_spans: DeadSpans::new(dead_keys_remembered),
+            flushed_bytes: AtomicU64::new(0),
+            compacted_bytes: AtomicU64::new(0),
+            updating: Mutex::new(()),
+            gone: OnceLock::new(),
+        };
+        state.publish(view);
+        state
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> Result<ViewGuard> {
+        let view = self.view.load();
+        if view.is_some() { Ok(ViewGuard(view)) } else { Err(self.gone.wait().clone()) }
+    }
+
+    /// The view, for work that may take long.
+    pub(crate) fn shared_view(&self) -> Result<Arc<View>> {
+        self.view().map(|view| Arc::clone(&view))
+    }
+
+    /// The view and the lens of the present.
+    ///
+    /// The view comes first, so that no compaction in it has dropped what the lens would see.
+    #[inline]
+    pub(crate) fn present(&self, engine: &Engine) -> Result<(ViewGuard, Lens)> {
+        loop {
+            let revision = self.revision.load(Acquire);
+            let view = self.view()?;
+            let seq = self.timeline.visible();
+            if !self.is_timed() {
+                return Ok((view, Lens { seq, expiry: Default::default() }));
+            }
+            // With a time from after a write or a change of TTL that it does not see, a reader would take for expired
+            // what the next reader finds alive.
+            let now = self.timeline.now();
+            fence(Acquire);
+            let seq = self.timeline.visible();
+            let is_steady = self.timeline.source() == TimeSource::System || self.timeline.now() == now;
+            if revision % 2 == 1 {
+                drop(engine.snapshots.lock());
+            } else if is_steady && self.revision.load(SeqCst) == revision {
+                let lens = Lens::new(view.tree.ttl(), seq, now);
+                return Ok((view, lens));
+            }
+        }
+    }
+
+    /// The view and the lens of a pinned moment.
+    #[inline]
+    pub(crate) fn at(&self, (seq, time): (SeqNo, Timestamp)) -> Result<(ViewGuard, Lens)> {
+        let view = self.view()?;
+        let lens = Lens::new(view.tree.ttl(), seq, time);
+        Ok((view, lens))
+    }
+
+    #[inline]
+    pub(crate) fn is_timed(&self) -> bool {
+        self.is_timed.load(Acquire)
+    }
+
+    /// Call this before an entry with a time becomes visible.
+    #[inline]
+    pub(crate) fn mark_timed(&self) {
+        if !self.is_timed.load(Relaxed) {
+            self.is_timed.store(true, Release);
+        }
+    }
+
+    /// Holds readers of the present back while `change` runs. The caller holds the snapshots' lock, on which they wait.
+    pub(crate) fn while_changing_ttl<T>(&self, change: impl FnOnce() -> T) -> T {
+        self.mark_timed();
+        self.revision.fetch_add(1, SeqCst);
+        let changed = change();
+        self.revision.fetch_add(1, SeqCst);
+        changed
+    }
+
+    /// Replaces the view with a changed copy, unless the family is gone.
+    pub(crate) fn update(&self, change: impl FnOnce(&mut View)) {
+        let updating = self.updating.lock();
+        let Some(old) = self.view.load_full() else { return };
+        let mut view = View::clone(&old);
+        change(&mut view);
+        self.publish(view);
+        // Dropping the old view may free a memtable or remove files, for which no writer should wait.
+        drop(updating);
+    }
+
+    fn publish(&self, view: View) {
+        let is_timed = || {
+            !view.tree.ttl().changes.is_empty()
+                || view.tree.slices().any(|slice| slice.last_stamps().any(|stamp| stamp.time().is_some()))
+        };
+        let has_same_tree = self.view.load().as_ref().is_some_and(|old| Arc::ptr_eq(&old.tree, &view.tree));
+        if !has_same_tree && is_timed() {
+            self.mark_timed();
+        }
+        self.view.store(Some(Arc::new(view)));
+        self.revision.fetch_add(2, SeqCst);
+    }
+
+    /// Lets go of the family's memory and files. Its handles give `reason` from now on.
+    pub(crate) fn retire(&self, reason: Error) {
+        let _updating = self.updating.lock();
+        self.gone.get_or_init(|| reason);
+        self.view.store(None);
+    }
+}

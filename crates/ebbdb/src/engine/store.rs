@@ -1,0 +1,227 @@
+//! The durable shape of the database. Every change to it is installed here.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, TableId, Timestamp};
+use ebbdb_compaction::NewTable;
+use ebbdb_manifest::{Catalog, Change, Edit, ManifestWriter, TimeSource, Tree};
+use ebbdb_memtable::Memtable;
+use ebbdb_sst::Table;
+use parking_lot::Mutex;
+
+use super::{Engine, FamilyState, View};
+use crate::open::log_path;
+
+pub(crate) struct Store {
+    state: Mutex<State>,
+    /// Apart from `state`, so that finding a family never waits for a sync.
+    families: Mutex<BTreeMap<FamilyId, Arc<FamilyState>>>,
+    durable_time: AtomicU64,
+}
+
+struct State {
+    catalog: Catalog,
+    /// `None` if the database is read-only or closed.
+    manifest: Option<ManifestWriter>,
+    /// Files that a failed edit names. The disk may hold that edit until a later one succeeds.
+    limbo: Vec<PathBuf>,
+}
+
+/// What goes with an edit.
+#[derive(Default)]
+pub(crate) struct Install {
+    /// The tables that it adds.
+    pub(crate) tables: Vec<NewTable>,
+    /// The memtables that those replace.
+    pub(crate) flushed: Vec<(Arc<FamilyState>, Arc<Memtable>)>,
+    /// Set if the tables hold writes that readers have not had from tables before: the last of those.
+    pub(crate) seq: Option<SeqNo>,
+}
+
+impl Store {
+    pub(crate) fn new(catalog: Catalog, manifest: Option<ManifestWriter>, families: &[Arc<FamilyState>]) -> Self {
+        Self {
+            durable_time: AtomicU64::new(catalog.time.as_millis()),
+            state: Mutex::new(State { catalog, manifest, limbo: Vec::new() }),
+            families: Mutex::new(families.iter().map(|family| (family.id, family.clone())).collect()),
+        }
+    }
+
+    pub(crate) fn durable_time(&self) -> Timestamp {
+        Timestamp::from_millis(self.durable_time.load(SeqCst))
+    }
+
+    pub(crate) fn catalog(&self) -> Catalog {
+        self.state.lock().catalog.clone()
+    }
+
+    pub(crate) fn families(&self) -> Vec<Arc<FamilyState>> {
+        self.families.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn family(&self, id: FamilyId) -> Option<Arc<FamilyState>> {
+        self.families.lock().get(&id).cloned()
+    }
+
+    pub(crate) fn family_named(&self, name: &str) -> Option<Arc<FamilyState>> {
+        self.families.lock().values().find(|family| family.name == name).cloned()
+    }
+
+    /// Makes the edit that `build` gives durable, and then shows it to readers. An error changes nothing in memory.
+    pub(crate) fn install(
+        &self,
+        engine: &Engine,
+        install: Install,
+        build: impl FnOnce(&Catalog) -> Edit,
+    ) -> Result<()> {
+        if !install.tables.is_empty() {
+            engine.env().sync_dir(&engine.dir.path)?;
+        }
+        let mut state = self.state.lock();
+        let mut edit = build(&state.catalog);
+        // Work on a family that was dropped meanwhile is thrown away.
+        edit.changes.retain(|change| {
+            change
+                .family()
+                .is_none_or(|id| id.0 >= state.catalog.next_family || state.catalog.families.contains_key(&id))
+        });
+        if engine.timeline.source() == TimeSource::System {
+            let now = engine.timeline.now();
+            edit.push(Change::Advance { seq: SeqNo(0), time: now, wall: now });
+        }
+        let mut catalog = state.catalog.clone();
+        catalog.apply(&edit)?;
+        let trees = self.build_trees(engine, &catalog, &edit, &install.tables)?;
+
+        let State { manifest, limbo, catalog: previous } = &mut *state;
+        let written = manifest.as_mut().ok_or_else(|| engine.status.closed_error())?.write(&edit, &catalog);
+        if let Err(error) = written {
+            let new_logs = catalog.logs.iter().filter(|log| log.number >= previous.next_log);
+            limbo.extend(new_logs.map(|log| log_path(&engine.dir.path, log.number)));
+            for table in install.tables {
+                limbo.push(table.slice.table().path().to_owned());
+                table.file.keep();
+            }
+            return Err(error);
+        }
+        // A crash from here on leaves spare files, which the next open removes.
+        let mut spare = std::mem::take(limbo);
+        let retired = previous.logs.iter().filter(|log| !catalog.logs.iter().any(|kept| kept.number == log.number));
+        spare.extend(retired.map(|log| log_path(&engine.dir.path, log.number)));
+        self.durable_time.store(catalog.time.as_millis(), SeqCst);
+        let replaced = self.publish(engine, trees, install);
+        *previous = catalog;
+        drop(state);
+
+        drop(replaced);
+        spare.iter().for_each(|path| _ = engine.env().fs.remove_file(path));
+        Ok(())
+    }
+
+    /// The tree of each family that `edit` touches, or `None` for one that it drops. Building them checks the edit.
+    fn build_trees(
+        &self,
+        engine: &Engine,
+        catalog: &Catalog,
+        edit: &Edit,
+        new: &[NewTable],
+    ) -> Result<BTreeMap<FamilyId, Option<Arc<Tree>>>> {
+        let new: HashMap<TableId, &Arc<Table>> =
+            new.iter().map(|new| (new.slice.table().id(), new.slice.table())).collect();
+        let touched: BTreeSet<FamilyId> = edit.changes.iter().filter_map(Change::family).collect();
+        let build = |id: FamilyId| {
+            let Some(record) = catalog.families.get(&id) else { return Ok((id, None)) };
+            let old = self.family(id).map(|family| family.shared_view()).transpose()?.map(|view| view.tree.clone());
+            let slices = old.iter().flat_map(|tree| tree.slices());
+            let known: HashMap<_, _> = slices.map(|slice| (slice.table().id(), slice.table())).collect();
+            let tree = Tree::new(id, record.clone(), engine.registry.order(record)?, old.as_deref(), |file| {
+                let table = known.get(&file.id).or(new.get(&file.id));
+                table
+                    .map(|&table| table.clone())
+                    .ok_or_else(|| Error::corruption(format!("an edit names the unknown table {}", file.id)))
+            })?;
+            Ok((id, Some(Arc::new(tree))))
+        };
+        touched.into_iter().map(build).collect()
+    }
+
+    /// Returns the views that were replaced, for the caller to drop with no lock held.
+    fn publish(
+        &self,
+        engine: &Engine,
+        mut trees: BTreeMap<FamilyId, Option<Arc<Tree>>>,
+        install: Install,
+    ) -> Vec<Arc<View>> {
+        let in_use: HashSet<TableId> =
+            trees.values().flatten().flat_map(|tree| tree.slices()).map(|slice| slice.table().id()).collect();
+        install
+            .tables
+            .into_iter()
+            .filter(|table| in_use.contains(&table.slice.table().id()))
+            .for_each(|table| table.file.keep());
+        let flushed: HashMap<FamilyId, &Arc<Memtable>> =
+            install.flushed.iter().map(|(family, memtable)| (family.id, memtable)).collect();
+        let touched: BTreeSet<FamilyId> = trees.keys().chain(flushed.keys()).copied().collect();
+
+        let mut replaced = Vec::new();
+        for id in touched {
+            let tree = trees.remove(&id);
+            let Some(family) = self.family(id) else {
+                if let Some(Some(tree)) = tree {
+                    let view = View::new(tree, engine.timeline.visible(), None);
+                    let family = FamilyState::new(view, engine.timeline.clone(), engine.tuning.dead_keys_remembered);
+                    self.families.lock().insert(id, Arc::new(family));
+                }
+                continue;
+            };
+            let Ok(old) = family.shared_view() else { continue };
+            if tree.is_some() {
+                old.tree
+                    .slices()
+                    .map(|slice| slice.table())
+                    .filter(|table| !in_use.contains(&table.id()))
+                    .for_each(|table| table.mark_obsolete());
+            }
+            replaced.push(old);
+            if let Some(None) = tree {
+                family.retire(Error::new(ErrorKind::NotFound, format!("the family {:?} was dropped", family.name)));
+                self.families.lock().remove(&id);
+                continue;
+            }
+            family.update(|view| {
+                view.tree = tree.flatten().unwrap_or_else(|| view.tree.clone());
+                view.memtables
+                    .retain(|memtable| flushed.get(&id).is_none_or(|flushed| !Arc::ptr_eq(memtable, flushed)));
+                view.tables_seq = install.seq.unwrap_or(view.tables_seq);
+            });
+        }
+        replaced
+    }
+
+    /// Leaves a manifest that is one snapshot, in which any damage can be told from a torn tail.
+    pub(crate) fn finish(&self, engine: &Engine) -> Result<()> {
+        let State { catalog, manifest, limbo } = &mut *self.state.lock();
+        let Some(manifest) = manifest else { return Ok(()) };
+        if engine.timeline.source() == TimeSource::System && self.families().iter().any(|family| family.is_timed()) {
+            // What has expired must not come back if the clock is wrong at the next open.
+            catalog.time = engine.timeline.now();
+        } else if !manifest.has_edits() {
+            return Ok(());
+        }
+        match manifest.rewrite(catalog) {
+            // Everything is durable without it, if no edit is in doubt.
+            Err(error) if error.kind() == ErrorKind::NoSpace && limbo.is_empty() => return Ok(()),
+            rewritten => rewritten?,
+        }
+        limbo.drain(..).for_each(|path| _ = engine.env().fs.remove_file(&path));
+        Ok(())
+    }
+
+    pub(crate) fn close(&self, reason: Error) {
+        self.state.lock().manifest = None;
+        std::mem::take(&mut *self.families.lock()).values().for_each(|family| family.retire(reason.clone()));
+    }
+}

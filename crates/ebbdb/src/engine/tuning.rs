@@ -1,0 +1,50 @@
+//! The mechanics, derived from the user's budget.
+
+use ebbdb_base::{Error, Result};
+use ebbdb_compaction::TableSizes;
+
+const MEMORY_BYTES_MIN: usize = 1 << 20;
+/// Beyond this, a larger memtable saves little and lengthens recovery.
+const MEMTABLE_BYTES_MAX: usize = 256 << 20;
+
+/// Sizes that tests shrink, so that a few writes exercise everything.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// All memtables are sealed together when they reach this. Writers wait at twice as much.
+    pub memtable_bytes: usize,
+    /// The size of the block cache.
+    pub cache_bytes: usize,
+    /// The size of a table in a small family.
+    pub table_bytes_least: u64,
+    /// The size of a table in a large one.
+    pub table_bytes_most: u64,
+    /// The manifest is written anew when its edits take more than this, and more than its snapshot.
+    pub manifest_edit_bytes: u64,
+    /// A cursor that passes this many dead keys in a row remembers them.
+    pub dead_keys_remembered: usize,
+    /// Without threads, work is done by `Db::step` and by calls that wait for it, so a run can be replayed exactly.
+    pub has_threads: bool,
+}
+
+impl Tuning {
+    /// What a database with this memory budget uses.
+    pub fn for_memory(memory_bytes: usize) -> Result<Self> {
+        if memory_bytes < MEMORY_BYTES_MIN {
+            return Err(Error::invalid(format!("a memory budget of {memory_bytes} bytes is under the least, 1 MiB")));
+        }
+        let memtable_bytes = (memory_bytes / 4).min(MEMTABLE_BYTES_MAX);
+        Ok(Self {
+            memtable_bytes,
+            cache_bytes: memory_bytes - memory_bytes / 8 - 2 * memtable_bytes,
+            table_bytes_least: (memtable_bytes as u64 / 4).clamp(256 << 10, 2 << 20),
+            table_bytes_most: 64 << 20,
+            manifest_edit_bytes: 64 << 10,
+            dead_keys_remembered: 32,
+            has_threads: true,
+        })
+    }
+
+    pub(crate) fn table_sizes(&self) -> TableSizes {
+        TableSizes { least: self.table_bytes_least, most: self.table_bytes_most }
+    }
+}

@@ -1,0 +1,168 @@
+//! The files of a database's directory: their names, the lock, and creating them.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use ebbdb_base::{Access, DbId, DirLock, Env, Error, ErrorKind, IoContext, Result, checksum, format};
+use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestWriter, TimeSource, read_manifest};
+use ebbdb_sst::TableDir;
+use ebbdb_wal::TornTail;
+
+/// It marks the directory as ours. RocksDB looks for the same name, and refuses what it finds in it.
+const CURRENT: &str = "CURRENT";
+const CURRENT_DRAFT: &str = "CURRENT.new";
+const CURRENT_BYTES_MAX: u64 = 256;
+const LOCK: &str = "LOCK";
+
+pub(crate) fn log_path(dir: &Path, number: u64) -> PathBuf {
+    dir.join(format!("{number:06}.wal"))
+}
+
+pub(super) fn log_number_in(name: &str) -> Option<u64> {
+    let number = name.strip_suffix(".wal")?.parse().ok()?;
+    (log_path(Path::new(""), number) == Path::new(name)).then_some(number)
+}
+
+fn marker(id: DbId) -> String {
+    let text = format!("ebbdb {} {id}", format::VERSION);
+    format!("{text} {:08x}\n", checksum::placed(text.as_bytes(), 0))
+}
+
+pub(super) struct Directory<'a> {
+    env: &'a Env,
+    path: PathBuf,
+}
+
+impl<'a> Directory<'a> {
+    pub(super) fn new(env: &'a Env, path: &Path) -> Result<Self> {
+        if path.as_os_str().is_empty() {
+            return Err(Error::invalid("the database's path is empty"));
+        }
+        Ok(Self { env, path: env.fs.absolute(path).trying("resolve", path)? })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The names in it, or none if it does not exist.
+    pub(super) fn names(&self) -> Result<Vec<String>> {
+        let names = match self.env.fs.list(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            names => names.trying("list", &self.path)?,
+        };
+        let mut names: Vec<_> = names.into_iter().filter_map(|name| name.into_string().ok()).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Takes the lock, and first creates the database with `time_source` if that is given and there is none.
+    pub(super) fn lock(&self, create_with: Option<TimeSource>) -> Result<DirLock> {
+        // Looked at before the lock too, so that a directory which is not ours is left exactly as it is.
+        if self.read_marker()?.is_none() {
+            create_with.ok_or_else(|| self.not_found())?;
+            self.env.create_dirs(&self.path)?;
+        }
+        let path = self.path.join(LOCK);
+        let lock = match self.env.fs.lock(&path) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                return Err(
+                    Error::new(ErrorKind::Locked, "the database is already open for writing").in_file(&self.path)
+                );
+            }
+            lock => lock.trying("lock", &path)?,
+        };
+        if self.read_marker()?.is_none() {
+            self.create(create_with.ok_or_else(|| self.not_found())?)?;
+        }
+        Ok(lock)
+    }
+
+    /// The marker comes last, so a crash leaves a whole database or none. Its name is synced by the open that follows.
+    fn create(&self, time_source: TimeSource) -> Result<()> {
+        let catalog = Catalog { id: DbId(self.env.entropy.unique()), time_source, next_log: 1, ..Catalog::default() };
+        ManifestWriter::new(self.env.clone(), &self.path, 0).rewrite(&catalog)?;
+        let (draft, path) = (self.path.join(CURRENT_DRAFT), self.path.join(CURRENT));
+        self.env.remove_if_present(&draft)?;
+        let file = self.env.fs.create_new(&draft).trying("create", &draft)?;
+        file.append(marker(catalog.id).as_bytes()).trying("write", &draft)?;
+        file.sync().trying("sync", &draft)?;
+        self.env.fs.rename(&draft, &path).trying("create", &path)
+    }
+
+    /// Reads the manifest, and checks that it belongs here.
+    pub(super) fn read_catalog(&self) -> Result<(Catalog, Option<TornTail>)> {
+        let id = self.read_marker()?.ok_or_else(|| self.not_found())?;
+        let (catalog, torn) = read_manifest(&*self.env.fs, &self.path).map_err(Error::required)?;
+        if catalog.id != id {
+            let message = format!("the manifest is that of database {}, and {CURRENT} that of {id}", catalog.id);
+            return Err(Error::corruption(message).at(&self.path.join(MANIFEST_NAME), 0));
+        }
+        Ok((catalog, torn))
+    }
+
+    /// The database's id, or `None` if there is surely no database here.
+    fn read_marker(&self) -> Result<Option<DbId>> {
+        let path = self.path.join(CURRENT);
+        let file = match self.env.fs.open(&path, Access::Sequential) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return self.check_unused().map(|()| None),
+            file => file.trying("open", &path)?,
+        };
+        let mut bytes = vec![0; file.size().min(CURRENT_BYTES_MAX) as usize];
+        file.read_exact_at(&mut bytes, 0).trying("read", &path)?;
+        if bytes.starts_with(b"MANIFEST-") {
+            return Err(
+                Error::unsupported("this is a RocksDB or LevelDB directory, not an ebbdb one").in_file(&self.path)
+            );
+        }
+        let text = str::from_utf8(&bytes).unwrap_or_default();
+        let id = text.split(' ').nth(2).and_then(|id| u128::from_str_radix(id, 16).ok()).map(DbId);
+        let is_intact =
+            |(body, stored): (&str, &str)| stored == format!("{:08x}\n", checksum::placed(body.as_bytes(), 0));
+        match id {
+            Some(id) if text == marker(id) => Ok(Some(id)),
+            _ if text.starts_with("ebbdb ") && text.rsplit_once(' ').is_some_and(is_intact) => {
+                Err(Error::unsupported("the database has a newer format than this release reads").in_file(&path))
+            }
+            _ => Err(Error::corruption("the file is damaged, or is not ebbdb's").at(&path, 0)),
+        }
+    }
+
+    /// Without a marker, data files mean that it was lost, or that they are another program's.
+    fn check_unused(&self) -> Result<()> {
+        let names = self.names()?;
+        let is_data = |name: &&String| {
+            [".sst", ".wal", ".ldb"].iter().any(|end| name.ends_with(end)) || name.starts_with("MANIFEST-")
+        };
+        let is_used_manifest = |name: &&String| {
+            // A creation that was cut short leaves one that has never had a family.
+            *name == MANIFEST_NAME
+                && !read_manifest(&*self.env.fs, &self.path).is_ok_and(|(catalog, _)| catalog.next_family == 0)
+        };
+        match names.iter().find(is_data).or_else(|| names.iter().find(is_used_manifest)) {
+            Some(name) if !names.iter().any(|name| name == CURRENT) => {
+                Err(Error::corruption(format!("the file is missing, though {name} is there"))
+                    .in_file(&self.path.join(CURRENT)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn not_found(&self) -> Error {
+        Error::new(ErrorKind::NotFound, "there is no database here").in_file(&self.path)
+    }
+
+    /// Removes the tables and logs that a crash left behind. Files with other names are not ours.
+    pub(super) fn remove_orphans(&self, catalog: &Catalog) -> Result<()> {
+        let tables: HashSet<_> = catalog.entries().map(|entry| entry.file.id).collect();
+        let is_orphan = |name: &String| {
+            TableDir::id_in(name).is_some_and(|id| !tables.contains(&id))
+                || log_number_in(name).is_some_and(|number| !catalog.logs.iter().any(|log| log.number == number))
+        };
+        self.names()?
+            .into_iter()
+            .filter(is_orphan)
+            .try_for_each(|name| self.env.remove_if_present(&self.path.join(name)))
+    }
+}

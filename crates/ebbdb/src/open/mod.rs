@@ -1,0 +1,97 @@
+//! Opening: finding or creating the database, recovering it, and putting the engine together.
+
+mod directory;
+mod recovery;
+mod registry;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ebbdb_base::{Access, Env, Error, Result};
+use ebbdb_manifest::{ManifestWriter, TimeSource};
+use ebbdb_sst::TableDir;
+use parking_lot::Mutex;
+
+use self::directory::Directory;
+pub(crate) use self::directory::log_path;
+pub use self::recovery::Recovery;
+use self::recovery::recover;
+pub(crate) use self::registry::Registry;
+use crate::commit::Committer;
+use crate::engine::{Engine, Resources, Status, Store, Tuning};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    ReadOnly,
+    Existing,
+    CreateIfMissing,
+}
+
+/// All that a builder has gathered.
+pub(crate) struct Config {
+    pub(crate) env: Env,
+    pub(crate) tuning: Tuning,
+    pub(crate) access: Access,
+    pub(crate) wants_event_time: bool,
+    pub(crate) registry: Registry,
+}
+
+pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine>> {
+    let Config { env, tuning, access, wants_event_time, registry } = config;
+    let directory = Directory::new(&env, path)?;
+    let time_source = if wants_event_time { TimeSource::Event } else { TimeSource::System };
+    let lock = match mode {
+        Mode::ReadOnly => None,
+        Mode::Existing => Some(directory.lock(None)?),
+        Mode::CreateIfMissing => Some(directory.lock(Some(time_source))?),
+    };
+    let resources = Arc::new(Resources::new(&tuning, lock.is_some())?);
+    let dir = Arc::new(TableDir {
+        env: env.clone(),
+        path: directory.path().to_owned(),
+        access,
+        cache: resources.cache.clone(),
+        index_memory: resources.indexes.clone(),
+    });
+    let recovered = recover(&directory, &dir, &registry, &resources, &tuning, lock.is_none())?;
+    let catalog = recovered.catalog;
+    if wants_event_time && catalog.time_source != TimeSource::Event {
+        let message = "the database runs on the system's time, and cannot be changed to event time";
+        return Err(Error::invalid(message).in_file(path));
+    }
+
+    let mut manifest = lock.is_some().then(|| ManifestWriter::new(env.clone(), &dir.path, tuning.manifest_edit_bytes));
+    if let Some(manifest) = &mut manifest {
+        // What was read may not be on the disk yet. Nothing is removed on its word until it is.
+        manifest.rewrite(&catalog)?;
+        directory.remove_orphans(&catalog)?;
+    }
+    let engine = Arc::new_cyclic(|this| Engine {
+        status: Status::new(lock.is_none()),
+        committer: Committer::new(
+            recovered.timeline.visible(),
+            recovered.buffers,
+            catalog.next_log,
+            !catalog.logs.is_empty(),
+        ),
+        timeline: recovered.timeline,
+        flusher: Default::default(),
+        compactor: Default::default(),
+        store: Store::new(catalog, manifest, &recovered.families),
+        snapshots: Default::default(),
+        signal: Default::default(),
+        tuning,
+        resources,
+        dir,
+        registry,
+        recovery: recovered.report,
+        lock: Mutex::new(lock),
+        this: this.clone(),
+    });
+    if mode != Mode::ReadOnly {
+        // Reads and unlogged writes need not wait for this flush.
+        engine.committer.lock(&engine)?.seal(&engine);
+        recovered.families.iter().for_each(|family| engine.compactor.look_at(&engine, family));
+    }
+    Ok(engine)
+}

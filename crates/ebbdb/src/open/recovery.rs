@@ -1,0 +1,194 @@
+//! Rebuilds the state of a database from its manifest, tables and logs. It changes no file.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use ebbdb_base::{Error, Result, SeqNo, TableId};
+use ebbdb_manifest::{Catalog, LogRecord, MANIFEST_NAME, Tree};
+use ebbdb_sst::{Table, TableDir};
+use ebbdb_wal::batch::{Action, Header};
+use ebbdb_wal::{LogIdentity, LogReader, TornTail, WRITE_AHEAD_LOG};
+
+use super::directory::{Directory, log_number_in};
+use super::{Registry, log_path};
+use crate::commit::Buffers;
+use crate::engine::{FamilyState, Resources, Timeline, Tuning, View};
+
+/// Each try opens only the files that are new since the last, so a reader catches up with any writer in a few.
+const TRIES_BESIDE_A_WRITER: usize = 1000;
+
+/// What opening a database found after a crash.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// How many commits were replayed from the logs.
+    pub replayed_commits: u64,
+    /// The ends of logs that were never synced and were not whole, and so were dropped.
+    pub torn_tails: Vec<TornTail>,
+}
+
+pub(super) struct Recovered {
+    pub(super) catalog: Catalog,
+    pub(super) timeline: Arc<Timeline>,
+    pub(super) families: Vec<Arc<FamilyState>>,
+    pub(super) buffers: Buffers,
+    pub(super) report: Recovery,
+}
+
+/// Every file that one state of the manifest names, open.
+struct Files {
+    catalog: Catalog,
+    torn_manifest: Option<TornTail>,
+    trees: Vec<Tree>,
+    logs: Vec<(LogRecord, LogReader)>,
+}
+
+pub(super) fn recover(
+    directory: &Directory<'_>,
+    dir: &Arc<TableDir>,
+    registry: &Registry,
+    resources: &Resources,
+    tuning: &Tuning,
+    may_have_writer: bool,
+) -> Result<Recovered> {
+    let Files { catalog, torn_manifest, trees, logs } = open_files(directory, dir, registry, may_have_writer)?;
+    let last_change = catalog.families.values().map(|family| family.ttl.last_change()).max().unwrap_or_default();
+    let timeline =
+        Arc::new(Timeline::new(dir.env.clock.clone(), catalog.time_source, catalog.seq, catalog.time, catalog.wall));
+    let mut buffers = Buffers::default();
+    let mut families = Vec::new();
+    for tree in trees {
+        let operator = registry.operator(&tree.record);
+        let view = View::new(Arc::new(tree), catalog.seq, operator);
+        let family = Arc::new(FamilyState::new(view, timeline.clone(), tuning.dead_keys_remembered));
+        buffers.add_family(&family)?;
+        families.push(family);
+    }
+
+    let mut report = Recovery { replayed_commits: 0, torn_tails: torn_manifest.into_iter().collect() };
+    for (record, mut log) in logs {
+        while let Some(bytes) = log.next_record()? {
+            let replayed = Header::decode(bytes).and_then(|(header, ops)| {
+                check_replayable(&header, timeline.visible())?;
+                if ops.clone().filter_map(|op| op.family()).any(|family| family.0 >= catalog.next_family) {
+                    return Err(Error::corruption("a record names a family that the manifest never had"));
+                }
+                buffers.apply(&header, ops, &resources.memtables);
+                timeline.publish(header.last_seq());
+                timeline.advance(header.time);
+                Ok(())
+            });
+            replayed.map_err(|error| log.blame(error))?;
+            report.replayed_commits += 1;
+        }
+        report.torn_tails.extend(log.finish(record.synced)?);
+    }
+    timeline.publish(timeline.visible().max(last_change));
+    for TornTail { path, offset, bytes } in &report.torn_tails {
+        tracing::warn!(path = %path.display(), offset, bytes, "dropped the end of a log, which was never synced");
+    }
+    Ok(Recovered { catalog, timeline, families, buffers, report })
+}
+
+fn check_replayable(header: &Header<'_>, last: SeqNo) -> Result<()> {
+    if header.action != Action::Apply {
+        return Err(Error::unsupported("the log holds a prepared transaction, which this release cannot recover"));
+    }
+    if header.seq <= last {
+        return Err(Error::corruption("a record's sequence number is not after the one before"));
+    }
+    Ok(())
+}
+
+fn open_files(
+    directory: &Directory<'_>,
+    dir: &Arc<TableDir>,
+    registry: &Registry,
+    may_have_writer: bool,
+) -> Result<Files> {
+    let mut tables = HashMap::new();
+    let (mut catalog, mut torn_manifest) = directory.read_catalog()?;
+    for tries in 1.. {
+        let error = match open_named(&catalog, dir, registry, &mut tables) {
+            Ok((trees, logs)) => match check_no_later_log(directory, dir, &catalog) {
+                Ok(()) => return Ok(Files { catalog, torn_manifest, trees, logs }),
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        // A live writer removes files once its manifest no longer names them, and starts logs once it does.
+        let may_be_stale =
+            error.io_kind() == Some(io::ErrorKind::NotFound) || error.path() == Some(&dir.path.join(MANIFEST_NAME));
+        if !may_have_writer || !may_be_stale || tries == TRIES_BESIDE_A_WRITER {
+            return Err(blame_torn_manifest(error, torn_manifest));
+        }
+        let stale = catalog;
+        (catalog, torn_manifest) = directory.read_catalog()?;
+        if catalog == stale {
+            return Err(blame_torn_manifest(error, torn_manifest));
+        }
+    }
+    unreachable!("the tries are bounded")
+}
+
+/// A file that is missing after a torn manifest was most likely removed by the edit that is lost.
+fn blame_torn_manifest(error: Error, torn: Option<TornTail>) -> Error {
+    match torn.filter(|_| error.io_kind() == Some(io::ErrorKind::NotFound)) {
+        Some(torn) => {
+            Error::corruption(format!("the manifest's end is damaged, and {error}")).at(&torn.path, torn.offset)
+        }
+        None => error,
+    }
+}
+
+type OpenLogs = Vec<(LogRecord, LogReader)>;
+
+fn open_named(
+    catalog: &Catalog,
+    dir: &Arc<TableDir>,
+    registry: &Registry,
+    tables: &mut HashMap<TableId, Arc<Table>>,
+) -> Result<(Vec<Tree>, OpenLogs)> {
+    let open_log = |&record: &LogRecord| {
+        let path = log_path(&dir.path, record.number);
+        let log = LogReader::open(&*dir.env.fs, &path, WRITE_AHEAD_LOG).map_err(Error::required)?;
+        if log.identity() != (LogIdentity { db: catalog.id, number: record.number }) {
+            let LogIdentity { db, number } = log.identity();
+            return Err(
+                Error::corruption(format!("the file holds another log: number {number} of database {db}")).at(&path, 0)
+            );
+        }
+        Ok((record, log))
+    };
+    let logs = catalog.logs.iter().map(open_log).collect::<Result<_>>()?;
+    let mut trees = Vec::new();
+    for (&id, record) in &catalog.families {
+        let order = registry.order(record)?;
+        trees.push(Tree::new(id, record.clone(), order.clone(), None, |file| {
+            if let Some(table) = tables.get(&file.id) {
+                return Ok(table.clone());
+            }
+            let table = Arc::new(Table::open(dir, file, order.clone())?);
+            tables.insert(file.id, table.clone());
+            Ok(table)
+        })?);
+    }
+    Ok((trees, logs))
+}
+
+/// A log takes records only after the manifest names it. So records in an unknown one show that the manifest has lost
+/// its end, and opening would drop them.
+fn check_no_later_log(directory: &Directory<'_>, dir: &TableDir, catalog: &Catalog) -> Result<()> {
+    for number in
+        directory.names()?.iter().filter_map(|name| log_number_in(name)).filter(|&number| number >= catalog.next_log)
+    {
+        let path = log_path(&dir.path, number);
+        let Ok(mut log) = LogReader::open(&*dir.env.fs, &path, WRITE_AHEAD_LOG) else { continue };
+        if log.identity().db == catalog.id && log.next_record()?.is_some() {
+            let message = format!("the manifest is cut short or out of date: it does not know {}", path.display());
+            return Err(Error::corruption(message).in_file(&dir.path.join(MANIFEST_NAME)));
+        }
+    }
+    Ok(())
+}

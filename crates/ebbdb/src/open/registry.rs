@@ -1,0 +1,39 @@
+//! The code that stored names stand for.
+
+use std::sync::Arc;
+
+use ebbdb_base::{Comparator, Error, KeyOrder, Result};
+use ebbdb_compaction::{Append, Counter, MergeOperator};
+use ebbdb_manifest::FamilyRecord;
+
+#[derive(Clone)]
+pub(crate) struct Registry {
+    pub(crate) comparators: Vec<Arc<dyn Comparator>>,
+    pub(crate) operators: Vec<Arc<dyn MergeOperator>>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self { comparators: Vec::new(), operators: vec![Arc::new(Append), Arc::new(Counter)] }
+    }
+}
+
+impl Registry {
+    pub(crate) fn order(&self, family: &FamilyRecord) -> Result<KeyOrder> {
+        let FamilyRecord { name, comparator, .. } = family;
+        if comparator == KeyOrder::BYTEWISE_NAME {
+            return Ok(KeyOrder::default());
+        }
+        let found = self.comparators.iter().rfind(|known| known.name() == comparator);
+        found.cloned().map(KeyOrder::custom).ok_or_else(|| {
+            Error::unsupported(format!(
+                "the family {name:?} needs the comparator {comparator:?}: pass it to `DbBuilder::comparator`"
+            ))
+        })
+    }
+
+    pub(crate) fn operator(&self, family: &FamilyRecord) -> Option<Arc<dyn MergeOperator>> {
+        let name = family.settings.merge_operator.as_deref()?;
+        self.operators.iter().rfind(|known| known.name() == name).cloned()
+    }
+}

@@ -1,0 +1,13 @@
+//! Reads. They take no lock that a writer holds, and allocate little beyond what they return.
+
+mod cursor;
+mod dead_spans;
+mod get;
+mod iter;
+mod source;
+
+pub use self::cursor::Cursor;
+pub(crate) use self::cursor::Scope;
+pub(crate) use self::dead_spans::DeadSpans;
+pub(crate) use self::get::{get, prefetch};
+pub use self::iter::Iter;

@@ -1,0 +1,155 @@
+//! An entry of a run, with its table open.
+
+use std::sync::Arc;
+
+use ebbdb_base::{Expiry, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp, Version};
+use ebbdb_sst::{Summary, Table, TableFile};
+
+use crate::TableEntry;
+
+/// The visible part of a table.
+#[derive(Clone)]
+pub struct Slice {
+    table: Arc<Table>,
+    is_clipped: bool,
+    has_overrides: bool,
+    entry: TableEntry,
+}
+
+impl Slice {
+    /// Joins an entry to its table.
+    pub fn new(entry: TableEntry, table: Arc<Table>) -> Self {
+        let has_overrides =
+            entry.seq_override.is_some() || entry.time_override.is_some() || entry.expiry_floor != Timestamp::ZERO;
+        Self { is_clipped: entry.span != table.summary().span, has_overrides, table, entry }
+    }
+
+    /// All of a table, as it was written.
+    pub fn whole(file: TableFile, table: Arc<Table>) -> Self {
+        let entry = TableEntry {
+            file,
+            span: table.summary().span.clone(),
+            visible_bytes: file.size,
+            seqs: table.summary().seqs,
+            seq_override: None,
+            time_override: None,
+            expiry_floor: Timestamp::ZERO,
+        };
+        Self::new(entry, table)
+    }
+
+    /// What the manifest says of it.
+    #[inline]
+    pub fn entry(&self) -> &TableEntry {
+        &self.entry
+    }
+
+    /// The whole table.
+    #[inline]
+    pub fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    /// What the whole table holds.
+    #[inline]
+    pub fn summary(&self) -> &Summary {
+        self.table.summary()
+    }
+
+    /// The keys that count.
+    #[inline]
+    pub fn span(&self) -> &Span {
+        &self.entry.span
+    }
+
+    /// About how much disk those keys take.
+    #[inline]
+    pub fn bytes(&self) -> u64 {
+        self.entry.visible_bytes
+    }
+
+    /// About what share of the table is visible.
+    pub fn share(&self) -> f64 {
+        (self.entry.visible_bytes as f64 / self.entry.file.size as f64).min(1.0)
+    }
+
+    /// Whether the table has keys outside the span.
+    #[inline]
+    pub fn is_clipped(&self) -> bool {
+        self.is_clipped
+    }
+
+    /// Whether the table was ended for its number of keys or their length, so that a merge would not enlarge it.
+    pub fn is_full(&self) -> bool {
+        !self.is_clipped && self.table.has_reached_a_limit()
+    }
+
+    /// About how much disk its keys in `span` take. A damaged index counts as none, and is left for a read to report.
+    pub fn bytes_in(&self, span: &Span, order: &KeyOrder) -> u64 {
+        self.span().intersection(span, order).and_then(|part| self.table.bytes_in(&part).ok()).unwrap_or(0)
+    }
+
+    /// The entry for a part of this slice.
+    pub fn narrowed(&self, span: Span) -> Result<TableEntry> {
+        Ok(TableEntry { visible_bytes: self.table.bytes_in(&span)?, span, ..self.entry.clone() })
+    }
+
+    /// A version from the table, as readers must see it.
+    #[inline]
+    pub fn adjust<'a>(&self, version: Version<'a>) -> Version<'a> {
+        if !self.has_overrides {
+            return version;
+        }
+        let stamp = if version.kind == Kind::Delete { version.stamp } else { self.adjust_stamp(version.stamp) };
+        Version { seq: self.entry.seq_override.unwrap_or(version.seq), stamp, ..version }
+    }
+
+    /// A stamp from the table, as readers must see it.
+    pub fn adjust_stamp(&self, stamp: Stamp) -> Stamp {
+        let stamp = self.entry.time_override.filter(|_| stamp == Stamp::Timeless).map_or(stamp, Stamp::Written);
+        match stamp {
+            Stamp::Written(time) if time < self.entry.expiry_floor => Stamp::Deadline(Timestamp::ZERO),
+            _ => stamp,
+        }
+    }
+
+    /// For each kind of time that the table's values and operands have, the stamp that expires last.
+    pub fn last_stamps(&self) -> impl Iterator<Item = Stamp> + use<'_> {
+        let summary = self.summary();
+        let timeless = (summary.timeless > 0).then_some(Stamp::Timeless);
+        let stamps =
+            [timeless, summary.written.latest().map(Stamp::Written), summary.deadlines.latest().map(Stamp::Deadline)];
+        stamps.into_iter().flatten().map(|stamp| self.adjust_stamp(stamp))
+    }
+
+    /// Whether it holds nothing but tombstones and expired entries, by its exact figures.
+    pub fn has_nothing_live(&self, expiry: &Expiry) -> bool {
+        self.last_stamps().all(|stamp| expiry.has_expired(stamp, self.entry.seqs.1))
+    }
+
+    /// The visible parts of its range tombstones.
+    pub fn range_deletes<'a>(&'a self, order: &'a KeyOrder) -> impl Iterator<Item = RangeDelete> + 'a {
+        self.summary().range_deletes.iter().filter_map(|delete| {
+            Some(RangeDelete {
+                span: delete.span.intersection(self.span(), order)?,
+                seq: self.tombstone_seq(delete.seq),
+            })
+        })
+    }
+
+    /// The number of the newest range tombstone over `key`, which is in the span, that `reader` sees; or zero.
+    #[inline]
+    pub fn covering_seq(&self, key: &[u8], reader: SeqNo) -> SeqNo {
+        let deletes = self.table.range_deletes().zip(self.stored_reader(reader));
+        deletes.map_or(SeqNo(0), |(deletes, reader)| self.tombstone_seq(deletes.covering_seq(key, reader)))
+    }
+
+    /// `reader` in the numbers that the table stores, or `None` if it sees nothing of the table.
+    pub(crate) fn stored_reader(&self, reader: SeqNo) -> Option<SeqNo> {
+        self.entry.seq_override.map_or(Some(reader), |seq| (seq <= reader).then_some(SeqNo::MAX))
+    }
+
+    pub(crate) fn tombstone_seq(&self, stored: SeqNo) -> SeqNo {
+        self.entry.seq_override.filter(|_| stored != SeqNo(0)).unwrap_or(stored)
+    }
+}

@@ -1,0 +1,274 @@
+//! Moves among the entries of one block. Every number is checked before it is used.
+
+use std::sync::Arc;
+
+use ebbdb_base::codec::Decoder;
+use ebbdb_base::{Edge, EdgeRef, Error, KeyOrder, Result, SeqNo, Timestamp, Version, common_prefix_len};
+
+use super::{COLUMNS, HAS_NEWER, HAS_OLDER, KEY_LEN, PADDING, SEQ, SHARED, TAG, TIME, VALUE_LEN};
+
+/// A decompressed block, in a buffer that is used again or in the cache. `PADDING` bytes follow it.
+#[derive(Default)]
+pub(crate) struct BlockBytes {
+    pub(crate) own: Vec<u8>,
+    pub(crate) cached: Option<Arc<[u8]>>,
+    pub(crate) len: usize,
+}
+
+impl BlockBytes {
+    #[inline]
+    fn padded(&self) -> &[u8] {
+        self.cached.as_deref().unwrap_or(&self.own)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Column {
+    first_bit: usize,
+    mask: u64,
+    base: u64,
+}
+
+#[derive(Default)]
+struct Layout {
+    count: usize,
+    row_bits: usize,
+    columns: [Column; COLUMNS],
+    suffixes_start: usize,
+    rows_start: usize,
+}
+
+impl Layout {
+    #[inline]
+    fn parse(&mut self, block: &[u8]) -> Result<()> {
+        let (&layout_len, rest) = block.split_last().ok_or_else(malformed)?;
+        let rows_end = rest.len().checked_sub(layout_len.into()).ok_or_else(malformed)?;
+        let mut input = Decoder::new(&rest[rows_end..]);
+        let count = usize::from(input.byte()?) + 1;
+        let widths: [u8; COLUMNS] = input.array()?;
+        self.suffixes_start = input.number()?;
+        self.row_bits = widths.iter().map(|&width| usize::from(width)).sum();
+        self.rows_start = rows_end.checked_sub((self.row_bits * count).div_ceil(8)).ok_or_else(malformed)?;
+        let mut first_bit = self.rows_start * 8;
+        for (column, width) in self.columns.iter_mut().zip(widths) {
+            if width > 56 {
+                return Err(malformed());
+            }
+            *column = Column { first_bit, mask: (1 << width) - 1, base: input.amount()? };
+            first_bit += usize::from(width);
+        }
+        if self.suffixes_start > self.rows_start {
+            return Err(malformed());
+        }
+        self.count = count;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn cell(&self, padded: &[u8], row: usize, column: usize) -> u64 {
+        let column = &self.columns[column];
+        let bit = column.first_bit + row * self.row_bits;
+        let word = padded.get(bit / 8..bit / 8 + 8).and_then(|word| word.try_into().ok()).map_or(0, u64::from_le_bytes);
+        column.base + (word >> (bit % 8) & column.mask)
+    }
+
+    /// The shared length, the suffix's length and the value's. Nonsense comes out as a length too long to pass.
+    #[inline(always)]
+    fn lengths(&self, padded: &[u8], row: usize) -> (usize, usize, usize) {
+        let [shared, key_len, value_len] = [SHARED, KEY_LEN, VALUE_LEN].map(|column| self.cell(padded, row, column));
+        let fit = |len: u64| len.min(usize::MAX as u64 >> 10) as usize;
+        (fit(shared), fit(key_len.wrapping_sub(shared)), fit(value_len))
+    }
+}
+
+#[cold]
+fn malformed() -> Error {
+    Error::corruption("a block is malformed")
+}
+
+/// Where an entry's parts are.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    row: usize,
+    shared: usize,
+    suffix_start: usize,
+    suffix_end: usize,
+    value_start: usize,
+    value_end: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct BlockCursor {
+    pub(crate) bytes: BlockBytes,
+    layout: Layout,
+    place: Place,
+    tag: u8,
+    /// The current key is the first `key_len` bytes. The rest is slack for copies of a fixed size.
+    key: Vec<u8>,
+    key_len: usize,
+}
+
+impl BlockCursor {
+    /// Takes up the block that is now in `bytes`.
+    #[inline]
+    pub(crate) fn open(&mut self) -> Result<()> {
+        (self.layout.count, self.key_len) = (0, 0);
+        self.place = Place::default();
+        self.layout.parse(&self.bytes.padded()[..self.bytes.len])
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> &[u8] {
+        &self.key[..self.key_len]
+    }
+
+    #[inline]
+    pub(crate) fn version(&self) -> Version<'_> {
+        let padded = self.bytes.padded();
+        let seq = SeqNo(self.layout.cell(padded, self.place.row, SEQ));
+        let time = if self.tag & Version::TAG_TIMED == 0 { 0 } else { self.layout.cell(padded, self.place.row, TIME) };
+        let value = &padded[self.place.value_start..self.place.value_end];
+        Version::from_tag(self.tag, seq, Timestamp::from_millis(time), value)
+    }
+
+    #[inline]
+    pub(crate) fn has_newer(&self) -> bool {
+        self.tag & HAS_NEWER != 0
+    }
+
+    #[inline]
+    pub(crate) fn has_older(&self) -> bool {
+        self.tag & HAS_OLDER != 0
+    }
+
+    pub(crate) fn first(&mut self) -> Result<()> {
+        self.key_len = 0;
+        self.enter(0, self.layout.suffixes_start, 0)
+    }
+
+    /// Stays and returns `false` at the last entry.
+    #[inline]
+    pub(crate) fn next(&mut self) -> Result<bool> {
+        let Place { row, suffix_end, value_end, .. } = self.place;
+        if row + 1 >= self.layout.count {
+            return Ok(false);
+        }
+        self.enter(row + 1, suffix_end, value_end).map(|()| true)
+    }
+
+    pub(crate) fn last(&mut self) -> Result<()> {
+        let Layout { count, rows_start, suffixes_start, .. } = self.layout;
+        self.place = Place { row: count, suffix_start: rows_start, value_start: suffixes_start, ..Place::default() };
+        self.previous().map(|_| ())
+    }
+
+    /// Stays and returns `false` at the first entry.
+    pub(crate) fn previous(&mut self) -> Result<bool> {
+        let Some(row) = self.place.row.checked_sub(1) else { return Ok(false) };
+        let padded = self.bytes.padded();
+        let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+        let (suffix_end, value_end) = (self.place.suffix_start, self.place.value_start);
+        let suffix_start = suffix_end.checked_sub(suffix_len).ok_or_else(malformed)?;
+        let value_start = value_end.checked_sub(value_len).ok_or_else(malformed)?;
+        let key_len = shared + suffix_len;
+        if key_len > self.bytes.len {
+            return Err(malformed());
+        }
+        reserve(&mut self.key, key_len);
+
+        // The front of the key is in place already. Earlier entries supply the rest, from the back.
+        let (mut donor, mut donor_end, mut missing_end) = (row + 1, suffix_end, key_len);
+        while missing_end > self.place.shared {
+            donor = donor.checked_sub(1).ok_or_else(malformed)?;
+            let (shared, suffix_len, _) = self.layout.lengths(padded, donor);
+            let donor_start = donor_end.checked_sub(suffix_len).ok_or_else(malformed)?;
+            if shared < missing_end {
+                let part = padded[donor_start..donor_end].get(..missing_end - shared).ok_or_else(malformed)?;
+                self.key[shared..missing_end].copy_from_slice(part);
+                missing_end = shared;
+            }
+            donor_end = donor_start;
+        }
+        self.key_len = key_len;
+        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end }).map(|()| true)
+    }
+
+    /// Goes to the first entry after `edge`. If there is none it returns `false`, and is nowhere.
+    #[inline]
+    pub(crate) fn seek(&mut self, edge: EdgeRef<'_>, order: &KeyOrder) -> Result<bool> {
+        if let Some(target) = edge.key().filter(|_| order.is_bytewise()) {
+            return self.seek_bytes(target, matches!(edge, Edge::Before(_)));
+        }
+        self.first()?;
+        while !order.is_after(self.key(), edge) {
+            if !self.next()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Searches without rebuilding keys: one that shares more with its predecessor than the target did is still less.
+    #[inline]
+    fn seek_bytes(&mut self, target: &[u8], stop_at_equal: bool) -> Result<bool> {
+        let padded = self.bytes.padded();
+        let (mut matched, mut suffix_start, mut value_start) = (0, self.layout.suffixes_start, 0);
+        for row in 0..self.layout.count {
+            let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+            if shared <= matched {
+                let suffix = padded.get(suffix_start..suffix_start + suffix_len).ok_or_else(malformed)?;
+                let rest = &target[shared..];
+                let common = common_prefix_len(suffix, rest);
+                let ordering = suffix.get(common).cmp(&rest.get(common));
+                if ordering.is_gt() || (ordering.is_eq() && stop_at_equal) {
+                    reserve(&mut self.key, shared);
+                    self.key[..shared].copy_from_slice(&target[..shared]);
+                    self.key_len = shared;
+                    return self.enter(row, suffix_start, value_start).map(|()| true);
+                }
+                matched = shared + common;
+            }
+            suffix_start += suffix_len;
+            value_start += value_len;
+        }
+        Ok(false)
+    }
+
+    /// Goes to `row`, given that the bytes which it shares are in `key`.
+    #[inline(always)]
+    fn enter(&mut self, row: usize, suffix_start: usize, value_start: usize) -> Result<()> {
+        let padded = self.bytes.padded();
+        let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+        let (suffix_end, value_end) = (suffix_start + suffix_len, value_start + value_len);
+        if shared > self.key_len || suffix_end > self.layout.rows_start || value_end > self.layout.suffixes_start {
+            return Err(malformed());
+        }
+        self.key_len = shared + suffix_len;
+        reserve(&mut self.key, self.key_len);
+        if suffix_len <= PADDING {
+            self.key[shared..shared + PADDING].copy_from_slice(&padded[suffix_start..suffix_start + PADDING]);
+        } else {
+            self.key[shared..self.key_len].copy_from_slice(&padded[suffix_start..suffix_end]);
+        }
+        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end })
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, place: Place) -> Result<()> {
+        self.place = place;
+        self.tag = self.layout.cell(self.bytes.padded(), place.row, TAG) as u8;
+        if Version::is_valid_tag(self.tag) { Ok(()) } else { Err(malformed()) }
+    }
+
+    /// The memory that its own buffers hold.
+    pub(crate) fn capacity(&self) -> usize {
+        self.bytes.own.capacity() + self.key.capacity()
+    }
+}
+
+#[inline]
+fn reserve(key: &mut Vec<u8>, len: usize) {
+    if key.len() < len + PADDING {
+        key.resize(len + 4 * PADDING, 0);
+    }
+}

@@ -1,0 +1,77 @@
+//! What surrounds a block in the file: its length if it is compressed, and a checksum.
+
+use ebbdb_base::codec::{Decoder, Encode};
+use ebbdb_base::{Error, Result, checksum};
+use lz4_flex::block::{CompressTable, compress_into_with_table, decompress_into, get_maximum_output_size};
+
+use crate::block::PADDING;
+
+/// LZ4 cannot expand by more than this, so a larger claim is refused before anything is allocated.
+const EXPANSION_MAX: usize = 255;
+/// After this many blocks in a row that do not compress, only one in this many is tried.
+const FAILURES_TOLERATED: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Sealer {
+    table: CompressTable,
+    failures: usize,
+}
+
+impl Sealer {
+    /// Appends `block` in its envelope. `place` says which table and offset it is for.
+    pub(crate) fn seal(&mut self, block: &[u8], place: u64, out: &mut Vec<u8>) {
+        let start = out.len();
+        let is_worth_trying = self.failures < FAILURES_TOLERATED || self.failures.is_multiple_of(FAILURES_TOLERATED);
+        if is_worth_trying && self.compress(block, out) {
+            self.failures = 0;
+        } else {
+            self.failures += 1;
+            out.truncate(start);
+            out.put_varint(0);
+            out.extend_from_slice(block);
+        }
+        let checksum = checksum::placed(&out[start..], place);
+        out.extend_from_slice(&checksum.to_le_bytes());
+    }
+
+    /// Says whether it saved enough to pay for decompressing.
+    fn compress(&mut self, block: &[u8], out: &mut Vec<u8>) -> bool {
+        out.put_varint(block.len() as u64);
+        let start = out.len();
+        out.resize(start + get_maximum_output_size(block.len()), 0);
+        let len = compress_into_with_table(block, &mut out[start..], &mut self.table).unwrap_or(block.len());
+        out.truncate(start + len);
+        if matches!(self.table, CompressTable::Large(_)) {
+            self.table = CompressTable::default();
+        }
+        len < block.len() - block.len() / 16
+    }
+}
+
+/// Verifies an envelope and puts its block at the front of `out`, with at least `PADDING` bytes after it. Returns the
+/// block's length.
+#[inline]
+pub(crate) fn unseal(sealed: &[u8], place: u64, out: &mut Vec<u8>) -> Result<usize> {
+    let (body, stored) = sealed.split_last_chunk().ok_or_else(|| Error::corruption("a block is too short"))?;
+    if !checksum::matches(u32::from_le_bytes(*stored), checksum::placed(body, place)) {
+        return Err(Error::corruption("a block's checksum differs"));
+    }
+    let mut input = Decoder::new(body);
+    let decompressed_len: usize = input.number()?;
+    let payload = input.rest();
+    if decompressed_len / EXPANSION_MAX > payload.len() {
+        return Err(Error::corruption("a block claims an impossible length"));
+    }
+    let len = if decompressed_len == 0 { payload.len() } else { decompressed_len };
+    // The decompressor is faster with room to overrun.
+    let room = len + 4 * PADDING;
+    if out.len() < room {
+        *out = vec![0; room + room.min(4096) / 2];
+    }
+    if decompressed_len == 0 {
+        out[..len].copy_from_slice(payload);
+    } else if decompress_into(payload, &mut out[..room]).ok() != Some(len) {
+        return Err(Error::corruption("a block does not decompress"));
+    }
+    Ok(len)
+}

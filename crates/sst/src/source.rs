@@ -1,0 +1,139 @@
+//! Gets blocks out of a file: from the cache, from the mapping, or by reading, ahead if the reader keeps going.
+
+use std::ops::Range;
+
+use ebbdb_base::platform::prefetch;
+use ebbdb_base::{Access, Direction, IoContext, ReadFile, Result};
+
+use crate::block::{BlockBytes, PADDING};
+use crate::cache::BlockKey;
+use crate::table::place;
+use crate::{Table, envelope};
+
+/// A reader that has gone this far block by block is a scan: it reads ahead, and leaves the cache alone.
+const SCAN_BYTES_MIN: u64 = 16 << 10;
+const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
+const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
+const PREFETCH_BYTES_MAX: usize = 2048;
+
+/// What a reader is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReadPattern {
+    /// Gets, seeks and users' scans.
+    #[default]
+    Lookups,
+    /// One pass, as by a compaction. It reads with `pread`, so a failing device gives an error and not a signal.
+    Streaming,
+}
+
+#[derive(Default)]
+pub(crate) struct BlockSource {
+    pub(crate) pattern: ReadPattern,
+    /// The table that the rest describes.
+    serial: Option<u64>,
+    /// The bytes of blocks read one after another.
+    scanned: u64,
+    /// The part of the file that has been read ahead: into `buffer`, or by the kernel under a mapping.
+    window: Range<u64>,
+    buffer: Vec<u8>,
+    stream: Option<Box<dyn ReadFile>>,
+}
+
+impl BlockSource {
+    /// Loads `block`, which is next to the last one loaded if `stepping` says which way.
+    #[inline]
+    pub(crate) fn load(
+        &mut self,
+        table: &Table,
+        block: usize,
+        stepping: Option<Direction>,
+        into: &mut BlockBytes,
+    ) -> Result<()> {
+        let range = table.block_range(block)?;
+        if self.serial != Some(table.serial) {
+            (self.serial, self.window, self.stream) = (Some(table.serial), 0..0, None);
+        }
+        self.scanned = if stepping.is_some() { self.scanned + (range.end - range.start) } else { 0 };
+        let is_scan = self.scanned >= SCAN_BYTES_MIN || self.pattern == ReadPattern::Streaming;
+
+        let key = BlockKey { table: table.serial, block: block as u64 };
+        let is_popular = !is_scan && table.dir.cache.is_popular(key);
+        into.cached = if is_popular { table.dir.cache.get(key) } else { None };
+        if let Some(cached) = &into.cached {
+            into.len = cached.len() - PADDING;
+            return Ok(());
+        }
+
+        let offset = range.start;
+        let direction = stepping.unwrap_or(Direction::Forward);
+        let sealed = match &table.mapping {
+            Some(mapping) if self.pattern == ReadPattern::Lookups => {
+                if is_scan
+                    && self.move_window(table, &range, direction, (2 * self.scanned).min(MAPPED_READ_AHEAD_BYTES_MAX))
+                {
+                    table.file.will_need(self.window.start, self.window.end - self.window.start);
+                }
+                let sealed = &mapping[range.start as usize..range.end as usize];
+                prefetch_around(sealed, stepping);
+                sealed
+            }
+            _ => {
+                let ahead = if is_scan { (2 * self.scanned).clamp(SCAN_BYTES_MIN, READ_AHEAD_BYTES_MAX) } else { 0 };
+                self.read(table, range, direction, ahead).map_err(|error| error.at(&table.path, offset))?
+            }
+        };
+        into.len = envelope::unseal(sealed, place(table.id, offset), &mut into.own)
+            .map_err(|error| error.at(&table.path, offset))?;
+        if is_popular {
+            table.dir.cache.insert(key, &into.own[..into.len + PADDING]);
+        }
+        Ok(())
+    }
+
+    /// Moves the window to `range` and `ahead` bytes beyond, unless `range` is in it already.
+    fn move_window(&mut self, table: &Table, range: &Range<u64>, direction: Direction, ahead: u64) -> bool {
+        if self.window.start <= range.start && range.end <= self.window.end {
+            return false;
+        }
+        self.window = match direction {
+            Direction::Forward => range.start..(range.end + ahead).min(table.sections.data_len),
+            Direction::Backward => range.start.saturating_sub(ahead)..range.end,
+        };
+        true
+    }
+
+    fn read(&mut self, table: &Table, range: Range<u64>, direction: Direction, ahead: u64) -> Result<&[u8]> {
+        if self.window.is_empty() && table.mapping.is_some() {
+            // This fails for a reader beside a live writer once the name is gone. The mapping still serves then.
+            self.stream = table.dir.env.fs.open(&table.path, Access::Sequential).ok();
+        }
+        if self.move_window(table, &range, direction, ahead) {
+            let len = (self.window.end - self.window.start) as usize;
+            if self.buffer.len() < len {
+                self.buffer = vec![0; len];
+            }
+            let file = self.stream.as_ref().unwrap_or(&table.file);
+            let read = file.read_exact_at(&mut self.buffer[..len], self.window.start);
+            read.trying("read", &table.path).inspect_err(|_| self.window = 0..0)?;
+        }
+        Ok(&self.buffer[(range.start - self.window.start) as usize..(range.end - self.window.start) as usize])
+    }
+
+    /// Forgets the table, and says how much memory is still held.
+    pub(crate) fn release(&mut self) -> usize {
+        (self.serial, self.stream, self.scanned) = (None, None, 0);
+        self.buffer.capacity()
+    }
+}
+
+/// After a jump, asks for the whole block at once. While stepping, asks for the one after it.
+#[inline]
+fn prefetch_around(sealed: &[u8], stepping: Option<Direction>) {
+    let len = sealed.len().min(PREFETCH_BYTES_MAX);
+    let start = match stepping {
+        None => sealed.as_ptr(),
+        Some(Direction::Forward) => sealed.as_ptr_range().end,
+        Some(Direction::Backward) => sealed.as_ptr().wrapping_sub(len),
+    };
+    (0..len + 63).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+}

@@ -1,0 +1,136 @@
+//! What a table says about itself. It is all that opening the table reads.
+
+use ebbdb_base::codec::{Decoder, Encode};
+use ebbdb_base::format::FileKind;
+use ebbdb_base::{Error, RangeDelete, Result, SeqNo, Span, TableId, Timestamp};
+
+use crate::{KeySketch, TimeSpread};
+
+pub(crate) const TABLE: FileKind = FileKind { magic: *b"ebbdbSST", name: "table" };
+/// The sealed summary's length, then the magic number.
+pub(crate) const FOOTER_BYTES: u64 = 16;
+/// Block offsets have 40 bits.
+pub(crate) const OFFSET_BYTES: usize = 5;
+
+/// When a table's data left the memtable, by the system's clock. Compaction carries this over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Age {
+    /// Since when the oldest part has waited to be merged with everything under it.
+    pub unmerged_since: Timestamp,
+    /// When the newest part was flushed.
+    pub newest: Timestamp,
+}
+
+/// Figures about a table's contents. All are exact but the sketch and the inside of the spreads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    /// The keys that its entries and range tombstones touch.
+    pub span: Span,
+    /// The lowest and highest sequence numbers.
+    pub seqs: (SeqNo, SeqNo),
+    /// Versions of every kind.
+    pub entries: u64,
+    /// Distinct keys.
+    pub keys: u64,
+    /// Point tombstones.
+    pub tombstones: u64,
+    /// Versions under a newer put or delete, which only snapshots can need.
+    pub shadowed: u64,
+    /// Values and operands with no time.
+    pub timeless: u64,
+    /// The uncompressed size of all entries.
+    pub bytes: u64,
+    /// The part of that in timeless values and operands.
+    pub timeless_bytes: u64,
+    /// The entries that carry the time when they were written.
+    pub written: TimeSpread,
+    /// The entries that carry their own deadline.
+    pub deadlines: TimeSpread,
+    /// How old the data is.
+    pub age: Age,
+    /// Its keys.
+    pub sketch: KeySketch,
+    /// Its range tombstones, oldest first.
+    pub range_deletes: Vec<RangeDelete>,
+}
+
+/// Where the parts of the lookup section are. It follows the blocks, and runs up to the summary.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Sections {
+    pub(crate) blocks: usize,
+    pub(crate) data_len: u64,
+    /// These three are offsets into the lookup section. The block offsets run to its end.
+    pub(crate) filter_start: usize,
+    pub(crate) index_start: usize,
+    pub(crate) offsets_start: usize,
+    pub(crate) lookup_checksum: u32,
+}
+
+impl Sections {
+    pub(crate) fn lookup_len(&self) -> u64 {
+        self.offsets_start as u64 + (self.blocks as u64 + 1) * OFFSET_BYTES as u64
+    }
+}
+
+pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec<u8> {
+    let mut out = Vec::new();
+    TABLE.write_label(&mut out);
+    out.extend_from_slice(&id.0.to_le_bytes());
+    let Sections { blocks, data_len, filter_start, index_start, offsets_start, lookup_checksum } = *sections;
+    let places = [blocks as u64, data_len, filter_start as u64, index_start as u64, offsets_start as u64];
+    places.into_iter().for_each(|number| out.put_varint(number));
+    out.extend_from_slice(&lookup_checksum.to_le_bytes());
+
+    out.put_span(&summary.span);
+    let Summary { seqs, entries, keys, tombstones, shadowed, timeless, bytes, timeless_bytes, age, .. } = *summary;
+    let counts = [seqs.0.0, seqs.1.0, entries, keys, tombstones, shadowed, timeless, bytes, timeless_bytes];
+    counts.into_iter().for_each(|number| out.put_varint(number));
+    summary.written.encode(&mut out);
+    summary.deadlines.encode(&mut out);
+    out.put_varint(age.unmerged_since.as_millis());
+    out.put_varint(age.newest.as_millis());
+    out.extend_from_slice(&summary.sketch.0[..]);
+    out.put_varint(summary.range_deletes.len() as u64);
+    for delete in &summary.range_deletes {
+        out.put_span(&delete.span);
+        out.put_varint(delete.seq.0);
+    }
+    out
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
+    let input = &mut Decoder::new(bytes);
+    TABLE.read_label(input)?;
+    let id = TableId(u128::from_le_bytes(input.array()?));
+    let sections = Sections {
+        blocks: input.number::<u32>()? as usize,
+        data_len: input.amount()?,
+        filter_start: input.number::<u32>()? as usize,
+        index_start: input.number::<u32>()? as usize,
+        offsets_start: input.number::<u32>()? as usize,
+        lookup_checksum: u32::from_le_bytes(input.array()?),
+    };
+    let summary = Summary {
+        span: input.span()?,
+        seqs: (input.seq()?, input.seq()?),
+        entries: input.amount()?,
+        keys: input.amount()?,
+        tombstones: input.amount()?,
+        shadowed: input.amount()?,
+        timeless: input.amount()?,
+        bytes: input.amount()?,
+        timeless_bytes: input.amount()?,
+        written: TimeSpread::decode(input)?,
+        deadlines: TimeSpread::decode(input)?,
+        age: Age { unmerged_since: input.time()?, newest: input.time()? },
+        sketch: KeySketch(Box::new(input.array()?)),
+        range_deletes: input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))?,
+    };
+    input.finish()?;
+    if ![sections.filter_start, sections.index_start, sections.offsets_start].is_sorted()
+        || !summary.range_deletes.is_sorted_by_key(|delete| delete.seq)
+    {
+        return Err(Error::corruption("the table's summary contradicts itself"));
+    }
+    Ok((id, sections, summary))
+}

@@ -1,0 +1,296 @@
+//! An open table.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use ebbdb_base::platform::prefetch;
+use ebbdb_base::{
+    Access, Charge, EdgeRef, Env, Error, IoContext, KeyHash, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result,
+    Span, TableId, checksum,
+};
+
+use crate::summary::{self, FOOTER_BYTES, OFFSET_BYTES, Sections, TABLE};
+use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
+use crate::{BlockCache, Summary, envelope, filter, index};
+
+/// A directory of tables, and the means to read them.
+pub struct TableDir {
+    /// The outside world.
+    pub env: Env,
+    /// The directory.
+    pub path: PathBuf,
+    /// `Mapped` or `Random`.
+    pub access: Access,
+    /// Where popular blocks are kept.
+    pub cache: Arc<BlockCache>,
+    /// Counts the indexes and filters of tables that are not mapped.
+    pub index_memory: MemoryAccount,
+}
+
+impl TableDir {
+    /// Where the table with this id is.
+    pub fn path_of(&self, id: TableId) -> PathBuf {
+        self.path.join(format!("{id}.sst"))
+    }
+
+    /// The id in a file's name, if it is the name of a table.
+    pub fn id_in(name: &str) -> Option<TableId> {
+        let digits = name.strip_suffix(".sst")?;
+        u128::from_str_radix(digits, 16).ok().map(TableId).filter(|id| id.to_string() == digits)
+    }
+}
+
+/// What identifies a table's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableFile {
+    /// The id, which the file holds too.
+    pub id: TableId,
+    /// Its length in bytes.
+    pub size: u64,
+    /// The XXH3 of all of it.
+    pub checksum: u64,
+}
+
+/// Ties a checksum to a table and an offset.
+#[inline]
+pub(crate) fn place(id: TableId, offset: u64) -> u64 {
+    (id.0 as u64 ^ (id.0 >> 64) as u64).wrapping_add(offset)
+}
+
+/// An open table, shared by all its readers.
+pub struct Table {
+    pub(crate) lookup: OnceLock<Lookup>,
+    pub(crate) mapping: Option<Bytes>,
+    pub(crate) sections: Sections,
+    pub(crate) order: KeyOrder,
+    pub(crate) id: TableId,
+    /// Unique in this process, which an id is not if a directory was copied.
+    pub(crate) serial: u64,
+    range_deletes: Option<Box<RangeDeletes>>,
+    pub(crate) dir: Arc<TableDir>,
+    pub(crate) file: Box<dyn ReadFile>,
+    pub(crate) path: PathBuf,
+    summary: Summary,
+    is_obsolete: AtomicBool,
+}
+
+/// The lookup section, verified.
+pub(crate) struct Lookup {
+    filter: Bytes,
+    index: Bytes,
+    offsets: Bytes,
+    _charge: Option<Charge>,
+}
+
+impl Table {
+    /// Opens a table, checking that it is the one meant. Only its summary is read.
+    pub fn open(dir: &Arc<TableDir>, expected: &TableFile, order: KeyOrder) -> Result<Self> {
+        let table = Self::open_by_id(dir, expected.id, order)?;
+        if table.size() != expected.size {
+            let message = format!("the table has {} bytes, and should have {}", table.size(), expected.size);
+            return Err(Error::corruption(message).at(&table.path, table.size().min(expected.size)));
+        }
+        Ok(table)
+    }
+
+    /// Opens a table of which only the id is known.
+    pub fn open_by_id(dir: &Arc<TableDir>, expected: TableId, order: KeyOrder) -> Result<Self> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let path = dir.path_of(expected);
+        let file = dir.env.fs.open(&path, dir.access).trying("open", &path).map_err(Error::required)?;
+        let (id, sections, summary) = read_summary(&*file, &path)?;
+        if id != expected {
+            let message = format!("the file holds another table, {id}");
+            return Err(Error::corruption(message).at(&path, sections.data_len + sections.lookup_len()));
+        }
+        let range_deletes = (!summary.range_deletes.is_empty()).then(|| {
+            let mut set = Box::new(RangeDeletes::new(order.clone()));
+            summary.range_deletes.iter().for_each(|delete| set.push(delete.clone()));
+            set
+        });
+        Ok(Self {
+            lookup: OnceLock::new(),
+            mapping: file.mapping(),
+            sections,
+            order,
+            id,
+            serial: SERIAL.fetch_add(1, Relaxed),
+            range_deletes,
+            dir: dir.clone(),
+            file,
+            path,
+            summary,
+            is_obsolete: AtomicBool::new(false),
+        })
+    }
+
+    /// Its id.
+    pub fn id(&self) -> TableId {
+        self.id
+    }
+
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file's length.
+    pub fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    /// Whether it is read through a memory mapping.
+    pub fn is_mapped(&self) -> bool {
+        self.mapping.is_some()
+    }
+
+    /// Whether its writer would have taken no more keys, whatever the size asked for.
+    pub fn has_reached_a_limit(&self) -> bool {
+        self.summary.keys >= KEYS_MAX || self.sections.lookup_len() >= SEPARATOR_BYTES_MAX as u64
+    }
+
+    /// What it holds.
+    #[inline]
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    /// Its range tombstones, if it has any.
+    #[inline]
+    pub fn range_deletes(&self) -> Option<&RangeDeletes> {
+        self.range_deletes.as_deref()
+    }
+
+    /// Has the file removed when the last reader lets go of it.
+    pub fn mark_obsolete(&self) {
+        self.is_obsolete.store(true, Relaxed);
+    }
+
+    /// Starts asking the filter about a key. Start several before finishing one, and their cache misses overlap.
+    #[inline]
+    pub fn probe(&self, hash: KeyHash) -> Result<FilterProbe<'_>> {
+        let line = filter::line(&self.lookup()?.filter, hash);
+        line.inspect(|line| prefetch(line.as_ptr()));
+        Ok(FilterProbe { line, hash })
+    }
+
+    /// About how much of the file holds the keys in `span`.
+    pub fn bytes_in(&self, span: &Span) -> Result<u64> {
+        if self.sections.blocks == 0 || span.covers(&self.summary.span, &self.order) {
+            return Ok(self.size());
+        }
+        let last = self.sections.blocks - 1;
+        let start = self.block_range(self.find_block(span.start.borrowed())?.min(last))?.start;
+        let end = self.block_range(self.find_block(span.end.borrowed())?.min(last))?.end;
+        let share = end.saturating_sub(start) as f64 / self.sections.data_len as f64;
+        Ok((self.size() as f64 * share) as u64)
+    }
+
+    /// The first block that may hold a key after `edge`, or the number of blocks if none does.
+    #[inline]
+    pub(crate) fn find_block(&self, edge: EdgeRef<'_>) -> Result<usize> {
+        let lookup = self.lookup()?;
+        let approaching = |block: usize| {
+            let offsets = lookup.offsets.as_ptr().wrapping_add(block * OFFSET_BYTES);
+            (0..=index::FANOUT * OFFSET_BYTES / 64 + 1).for_each(|line| prefetch(offsets.wrapping_add(line * 64)));
+        };
+        index::find(&lookup.index, self.sections.blocks, edge, &self.order, approaching).ok_or_else(|| self.bad_index())
+    }
+
+    /// Where a block is in the file.
+    #[inline]
+    pub(crate) fn block_range(&self, block: usize) -> Result<Range<u64>> {
+        let pair = self.lookup()?.offsets.get(block * OFFSET_BYTES..).and_then(|rest| rest.first_chunk());
+        let &[a, b, c, d, e, f, g, h, i, j] = pair.ok_or_else(|| self.bad_index())?;
+        let range = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0])..u64::from_le_bytes([f, g, h, i, j, 0, 0, 0]);
+        if range.start < range.end && range.end <= self.sections.data_len { Ok(range) } else { Err(self.bad_index()) }
+    }
+
+    #[cold]
+    pub(crate) fn bad_index(&self) -> Error {
+        Error::corruption("the index is malformed").at(&self.path, self.sections.data_len)
+    }
+
+    #[inline]
+    fn lookup(&self) -> Result<&Lookup> {
+        match self.lookup.get() {
+            Some(lookup) => Ok(lookup),
+            None => self.load_lookup().map(|lookup| self.lookup.get_or_init(|| lookup)),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn load_lookup(&self) -> Result<Lookup> {
+        let Sections { data_len, filter_start, index_start, offsets_start, lookup_checksum, .. } = self.sections;
+        let len = self.sections.lookup_len();
+        let bytes = match &self.mapping {
+            Some(mapping) => {
+                self.file.will_need(data_len, len);
+                mapping.slice(data_len as usize..(data_len + len) as usize)
+            }
+            None => read(&*self.file, &self.path, data_len, len)?.into(),
+        };
+        if !checksum::matches(lookup_checksum, checksum::placed(&bytes, place(self.id, data_len))) {
+            return Err(Error::corruption("the checksum of the filter and index differs").at(&self.path, data_len));
+        }
+        Ok(Lookup {
+            filter: bytes.slice(filter_start..index_start),
+            index: bytes.slice(index_start..offsets_start),
+            offsets: bytes.slice(offsets_start..),
+            _charge: self.mapping.is_none().then(|| self.dir.index_memory.charge(bytes.len())),
+        })
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        if *self.is_obsolete.get_mut() {
+            // If this fails, the next open removes the file as an orphan.
+            let _ = self.dir.env.fs.remove_file(&self.path);
+        }
+    }
+}
+
+/// A question to a table's filter, whose answer is on its way from memory.
+#[derive(Clone, Copy, Debug)]
+pub struct FilterProbe<'a> {
+    line: Option<&'a filter::Line>,
+    hash: KeyHash,
+}
+
+impl FilterProbe<'_> {
+    /// `false` if the table surely has no version of the key.
+    #[inline]
+    pub fn may_contain(self) -> bool {
+        self.line.is_none_or(|line| filter::may_contain(line, self.hash))
+    }
+}
+
+fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; len as usize];
+    file.read_exact_at(&mut bytes, offset).trying("read", path).map_err(|error| error.at(path, offset))?;
+    Ok(bytes)
+}
+
+fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, Summary)> {
+    let footer_start = file.size().saturating_sub(FOOTER_BYTES);
+    let footer = read(file, path, footer_start, file.size() - footer_start)?;
+    let (len, magic) = footer.split_first_chunk().unwrap_or((&[0; 8], &[]));
+    TABLE.check_magic(magic).map_err(|error| error.at(path, footer_start))?;
+    let len = u64::from_le_bytes(*len);
+    let start = footer_start
+        .checked_sub(len)
+        .ok_or_else(|| Error::corruption("the footer is damaged").at(path, footer_start))?;
+
+    let mut bytes = Vec::new();
+    let unsealed = envelope::unseal(&read(file, path, start, len)?, start, &mut bytes);
+    let (id, sections, summary) =
+        unsealed.and_then(|len| summary::decode(&bytes[..len])).map_err(|error| error.at(path, start))?;
+    if sections.data_len + sections.lookup_len() != start {
+        return Err(Error::corruption("the table's sections do not add up to its length").at(path, start));
+    }
+    Ok((id, sections, summary))
+}

@@ -1,0 +1,226 @@
+//! What a record of the write-ahead log holds: a header, then operations.
+
+use ebbdb_base::codec::{Decoder, Encode};
+use ebbdb_base::{EdgeRef, Error, FamilyId, Kind, Result, SeqNo, Stamp, Timestamp, Version};
+
+const DELETE_RANGE: u8 = 0x10;
+const LOG_DATA: u8 = 0x11;
+
+/// What a record does. The last three serve two-phase commit, and name their transaction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action<'a> {
+    /// Applies the operations.
+    Apply,
+    /// Holds the operations until the transaction's fate is logged.
+    Prepare(&'a [u8]),
+    /// Applies a prepared transaction.
+    Commit(&'a [u8]),
+    /// Discards a prepared transaction.
+    Rollback(&'a [u8]),
+}
+
+/// The start of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// What the record does.
+    pub action: Action<'a>,
+    /// The number of its first operation. A record with none still takes a number.
+    pub seq: SeqNo,
+    /// How many operations follow.
+    pub count: u64,
+    /// The database's time, or zero if nothing in the record depends on it.
+    pub time: Timestamp,
+}
+
+impl<'a> Header<'a> {
+    /// Appends the header.
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let (code, name) = match self.action {
+            Action::Apply => (0, None),
+            Action::Prepare(name) => (1, Some(name)),
+            Action::Commit(name) => (2, Some(name)),
+            Action::Rollback(name) => (3, Some(name)),
+        };
+        out.push(code);
+        name.inspect(|name| out.put_bytes(name));
+        out.put_varint(self.seq.0);
+        out.put_varint(self.count);
+        out.put_varint(self.time.as_millis());
+    }
+
+    /// The last number that the record takes.
+    #[inline]
+    pub fn last_seq(&self) -> SeqNo {
+        self.seq.plus(self.count.saturating_sub(1))
+    }
+
+    /// Splits a record into its header and its operations, all of which are checked.
+    pub fn decode(record: &'a [u8]) -> Result<(Self, Ops<'a>)> {
+        let mut input = Decoder::new(record);
+        let action = match input.byte()? {
+            0 => Action::Apply,
+            1 => Action::Prepare(input.bytes()?),
+            2 => Action::Commit(input.bytes()?),
+            3 => Action::Rollback(input.bytes()?),
+            code => return Err(Error::corruption(format!("{code} is not a kind of log record"))),
+        };
+        let header = Self { action, seq: input.seq()?, count: input.amount()?, time: input.time()? };
+        let ops = Ops(input.clone());
+        for _ in 0..header.count {
+            Op::decode(&mut input)?;
+        }
+        input.finish()?;
+        if header.last_seq() >= SeqNo::MAX {
+            return Err(Error::corruption("a sequence number is out of range"));
+        }
+        Ok((header, ops))
+    }
+}
+
+/// One operation of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the fields' names say it all")]
+pub enum Op<'a> {
+    /// A put, delete or merge. A timeless one in a family with a TTL takes the time of its commit.
+    Write { family: FamilyId, kind: Kind, stamp: Stamp, key: &'a [u8], value: &'a [u8] },
+    /// Deletes the keys between two edges.
+    DeleteRange { family: FamilyId, start: EdgeRef<'a>, end: EdgeRef<'a> },
+    /// Bytes for those who read the log. They change no family.
+    LogData(&'a [u8]),
+}
+
+impl<'a> Op<'a> {
+    /// The family that it changes.
+    #[inline]
+    pub fn family(&self) -> Option<FamilyId> {
+        match *self {
+            Self::Write { family, .. } | Self::DeleteRange { family, .. } => Some(family),
+            Self::LogData(_) => None,
+        }
+    }
+
+    /// Appends the operation.
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Write { family, kind, stamp, key, value } => {
+                out.push(Version { seq: SeqNo(0), kind, stamp, value }.tag());
+                out.put_varint(family.0.into());
+                stamp.time().inspect(|time| out.put_varint(time.as_millis()));
+                out.put_bytes(key);
+                if kind != Kind::Delete {
+                    out.put_bytes(value);
+                }
+            }
+            Self::DeleteRange { family, start, end } => {
+                out.push(DELETE_RANGE);
+                out.put_varint(family.0.into());
+                out.put_edge(start);
+                out.put_edge(end);
+            }
+            Self::LogData(data) => {
+                out.push(LOG_DATA);
+                out.put_bytes(data);
+            }
+        }
+    }
+
+    #[inline]
+    fn decode(input: &mut Decoder<'a>) -> Result<Self> {
+        match input.byte()? {
+            DELETE_RANGE => {
+                Ok(Self::DeleteRange { family: FamilyId(input.number()?), start: input.edge()?, end: input.edge()? })
+            }
+            LOG_DATA => input.bytes().map(Self::LogData),
+            tag if tag < DELETE_RANGE && Version::is_valid_tag(tag) => {
+                let family = FamilyId(input.number()?);
+                let time = if tag & Version::TAG_TIMED == 0 { Timestamp::ZERO } else { input.time()? };
+                let Version { kind, stamp, .. } = Version::from_tag(tag, SeqNo(0), time, &[]);
+                let key = input.bytes()?;
+                let value = if kind == Kind::Delete { &[] } else { input.bytes()? };
+                Ok(Self::Write { family, kind, stamp, key, value })
+            }
+            tag => Err(Error::corruption(format!("{tag} is not a kind of operation"))),
+        }
+    }
+}
+
+/// Operations that are known to be well formed.
+#[derive(Clone, Debug)]
+pub struct Ops<'a>(Decoder<'a>);
+
+impl<'a> Iterator for Ops<'a> {
+    type Item = Op<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Op<'a>> {
+        if self.0.rest().is_empty() { None } else { Op::decode(&mut self.0).ok() }
+    }
+}
+
+/// Operations gathered in memory.
+#[derive(Clone, Debug, Default)]
+pub struct OpBuffer {
+    bytes: Vec<u8>,
+    count: usize,
+}
+
+impl OpBuffer {
+    /// Adds an operation.
+    #[inline]
+    pub fn push(&mut self, op: Op<'_>) {
+        op.encode(&mut self.bytes);
+        self.count += 1;
+    }
+
+    /// The operations, in order.
+    pub fn ops(&self) -> Ops<'_> {
+        Ops(Decoder::new(&self.bytes))
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The bytes that they take.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Removes them all, and keeps the memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.count = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebbdb_base::Edge;
+
+    use super::*;
+
+    #[test]
+    fn every_record_reads_back_and_no_prefix_of_one_does() {
+        let (family, time) = (FamilyId(300), Timestamp::from_millis(1 << 40));
+        let ops = [
+            Op::Write { family, kind: Kind::Put, stamp: Stamp::Deadline(time), key: b"", value: b"value" },
+            Op::Write { family, kind: Kind::Merge, stamp: Stamp::Written(time), key: b"key", value: b"" },
+            Op::Write { family, kind: Kind::Delete, stamp: Stamp::Timeless, key: b"key", value: b"" },
+            Op::DeleteRange { family, start: Edge::After(b"a"), end: Edge::Max },
+            Op::LogData(b"note"),
+        ];
+        for action in [Action::Apply, Action::Prepare(b"t"), Action::Commit(b"t"), Action::Rollback(b"t")] {
+            let header = Header { action, seq: SeqNo(7), count: ops.len() as u64, time };
+            let mut record = Vec::new();
+            header.encode(&mut record);
+            ops.iter().for_each(|op| op.encode(&mut record));
+
+            let (read, read_ops) = Header::decode(&record).unwrap();
+            assert_eq!((read, read_ops.collect::<Vec<_>>()), (header, ops.to_vec()));
+            assert!((0..record.len()).all(|len| Header::decode(&record[..len]).is_err()));
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Appends records to a log, and syncs it for any number of waiting threads at once.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+
+use ebbdb_base::format::FileKind;
+use ebbdb_base::{Error, Fs, IoContext, Result, WriteFile};
+use parking_lot::{Condvar, Mutex};
+
+use crate::LogIdentity;
+use crate::frame::{FRAME_BYTES, Frame};
+
+/// The log goes to the device in pieces of this size as it grows, so that the sync at its end is short.
+const WRITEBACK_BYTES: u64 = 2 << 20;
+const BUFFER_BYTES_KEPT: usize = 1 << 20;
+
+/// The appending end of a log. After any failure, its own or a sync's, it refuses all further work.
+pub struct LogWriter {
+    shared: Arc<LogSync>,
+    salt: u64,
+    buffer: Vec<u8>,
+    len: u64,
+    written_back: u64,
+}
+
+/// The part of a log that threads share in order to wait for a sync.
+pub struct LogSync {
+    file: Box<dyn WriteFile>,
+    path: PathBuf,
+    appended: AtomicU64,
+    synced: AtomicU64,
+    is_syncing: Mutex<bool>,
+    sync_ended: Condvar,
+    append_failure: OnceLock<Error>,
+    sync_failure: OnceLock<Error>,
+}
+
+impl LogWriter {
+    /// Creates the file and writes its head. Neither is synced yet.
+    pub fn create(fs: &dyn Fs, path: &Path, kind: FileKind, identity: LogIdentity) -> Result<Self> {
+        let shared = LogSync {
+            file: fs.create_new(path).trying("create", path)?,
+            path: path.to_owned(),
+            appended: AtomicU64::new(0),
+            synced: AtomicU64::new(0),
+            is_syncing: Mutex::new(false),
+            sync_ended: Condvar::new(),
+            append_failure: OnceLock::new(),
+            sync_failure: OnceLock::new(),
+        };
+        let mut log = Self { shared: Arc::new(shared), salt: 0, buffer: kind.magic.to_vec(), len: 0, written_back: 0 };
+        log.append(|out| identity.encode(kind, out))?;
+        log.salt = identity.salt();
+        Ok(log)
+    }
+
+    /// Hands the record that `encode` appends to the kernel, in one write.
+    #[inline]
+    pub fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        if let Some(failure) = self.failure() {
+            return Err(failure.clone());
+        }
+        let start = self.buffer.len();
+        self.buffer.extend_from_slice(&[0; FRAME_BYTES]);
+        encode(&mut self.buffer);
+        let written = self.write_buffer(start);
+        self.buffer.clear();
+        self.buffer.shrink_to(BUFFER_BYTES_KEPT);
+        written.map_err(|error| self.shared.append_failure.get_or_init(|| error).clone())
+    }
+
+    fn write_buffer(&mut self, start: usize) -> Result<()> {
+        let shared = &*self.shared;
+        let offset = self.len + start as u64;
+        let (frame, payload) = self.buffer[start..].split_at_mut(FRAME_BYTES);
+        frame.copy_from_slice(&Frame::new(payload, offset - shared.synced.load(Acquire))?.encode(self.salt, offset));
+        shared.file.append(&self.buffer).trying("write", &shared.path)?;
+        self.len += self.buffer.len() as u64;
+        shared.appended.store(self.len, Release);
+        let whole = self.len - self.len % WRITEBACK_BYTES;
+        if whole > self.written_back {
+            shared.file.start_writeback(self.written_back, whole - self.written_back);
+            self.written_back = whole;
+        }
+        Ok(())
+    }
+
+    /// Has errors name the file by `path`, to which it was moved. Call this before sharing the log.
+    #[must_use]
+    pub fn renamed(mut self, path: &Path) -> Self {
+        if let Some(shared) = Arc::get_mut(&mut self.shared) {
+            shared.path = path.to_owned();
+        }
+        self
+    }
+
+    /// The bytes appended so far.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.len
+    }
+
+    /// What made the log unusable, if anything has.
+    #[inline]
+    pub fn failure(&self) -> Option<&Error> {
+        self.shared.append_failure.get().or(self.shared.sync_failure.get())
+    }
+
+    /// Makes everything appended so far survive a power cut.
+    #[track_caller]
+    pub fn sync(&self) -> Result<()> {
+        self.shared.sync_through(self.len)
+    }
+
+    /// A handle with which to sync while others append.
+    pub fn syncer(&self) -> Arc<LogSync> {
+        self.shared.clone()
+    }
+}
+
+impl LogSync {
+    /// Returns once the first `len` bytes survive a power cut. Threads that wait together share one sync.
+    #[track_caller]
+    pub fn sync_through(&self, len: u64) -> Result<()> {
+        let mut is_syncing = self.is_syncing.lock();
+        loop {
+            if self.synced.load(Acquire) >= len {
+                return Ok(());
+            }
+            // The kernel marks pages clean when their sync fails, so a second try would report a false success.
+            if let Some(failure) = self.sync_failure.get() {
+                return Err(failure.clone());
+            }
+            if *is_syncing {
+                self.sync_ended.wait(&mut is_syncing);
+                continue;
+            }
+            *is_syncing = true;
+            drop(is_syncing);
+            let appended = self.appended.load(Acquire);
+            match self.file.sync().trying("sync", &self.path) {
+                Ok(()) => self.synced.store(appended, Release),
+                Err(error) => _ = self.sync_failure.set(error),
+            }
+            is_syncing = self.is_syncing.lock();
+            *is_syncing = false;
+            self.sync_ended.notify_all();
+        }
+    }
+}
