@@ -1,0 +1,35 @@
+# `demo` and `test` need only Rust and make. ARGS passes flags on, as in: make bench ARGS='--entries 1000000'
+
+CARGO ?= cargo
+ARGS ?=
+
+# PEERS=1 adds RocksDB and fjall, and `PEERS=` leaves them out. RocksDB needs libclang, and is compiled from C++ unless
+# ROCKSDB_LIB_DIR names a prebuilt one.
+bench: PEERS ?= 1
+peers = $(if $(filter-out 0,$(PEERS)),--features peers)
+
+.PHONY: demo test lint lint-benches lint-fuzz doc bench bench-compaction
+
+# Loads a few million entries, reads and scans them, reopens, checks every one and prints the speed.
+demo:
+	$(CARGO) run --release --locked -p ebbdb --example demo -- $(ARGS)
+
+test:
+	$(CARGO) test --workspace --locked $(ARGS)
+
+# benches/ and fuzz/ are workspaces of their own, which keeps C++ out of the main one.
+lint: lint-benches $(if $(wildcard fuzz/Cargo.toml),lint-fuzz)
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+lint-benches: features = $(peers)
+lint-benches lint-fuzz: lint-%:
+	$(CARGO) fmt --manifest-path $*/Cargo.toml --check
+	$(CARGO) clippy --manifest-path $*/Cargo.toml --all-targets --locked $(features) -- -D warnings
+
+doc:
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --no-deps --locked $(ARGS)
+
+# `bench` prints ebbdb's speed as a ratio to its peers'. `bench-compaction` compares the compaction styles.
+bench bench-compaction:
+	$(CARGO) run --release --locked --manifest-path benches/Cargo.toml --bin $@ $(peers) -- $(ARGS)
