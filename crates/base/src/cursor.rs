@@ -1,6 +1,6 @@
 //! The contract of everything that can be read in key order.
 
-use crate::{Cover, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version};
+use crate::{Cover, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version, wide_head_of};
 
 /// Which way a cursor moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,9 @@ impl Direction {
 /// Each move says whether it arrived, so that a failure cannot pass for the end. After `false` from `seek` or `step`,
 /// or any error, only `seek` may be called.
 pub trait Cursor {
+    /// Starts the cache misses of a seek, so that those of several cursors overlap. The next call must be that seek.
+    fn prepare_seek(&mut self, _edge: EdgeRef<'_>, _direction: Direction) {}
+
     /// Goes to the newest version of the first key beyond `edge` in `direction`.
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool>;
 
@@ -69,6 +72,12 @@ pub trait Cursor {
 
     /// The current key.
     fn key(&self) -> &[u8];
+
+    /// The [`wide_head_of`] the current key.
+    #[inline]
+    fn wide_head(&self) -> u128 {
+        wide_head_of(self.key())
+    }
 
     /// The current version.
     fn version(&self) -> Version<'_>;

@@ -98,7 +98,7 @@ impl<'a> Version<'a> {
     }
 
     /// Rebuilds a version from a valid tag. `time` is ignored if the tag has none.
-    #[inline]
+    #[inline(always)]
     pub fn from_tag(tag: u8, seq: SeqNo, time: Timestamp, value: &'a [u8]) -> Self {
         let kind = match tag & 0b11 {
             0 => Kind::Put,

@@ -26,6 +26,6 @@ pub use expiry::{Expiry, TtlChange, TtlHistory};
 pub use heads::Heads;
 pub use ids::{DbId, FamilyId, SeqNo, TableId, Timestamp};
 pub use memory::{Charge, MemoryAccount};
-pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of};
+pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of, wide_head_of};
 pub use range_deletes::{Cover, RangeDelete, RangeDeletes};
 pub use span::{Edge, EdgeRef, Span};

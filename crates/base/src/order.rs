@@ -64,7 +64,7 @@ impl KeyOrder {
     }
 
     /// Whether `key` lies after `edge`. Otherwise it lies before: no key is on an edge.
-    #[inline]
+    #[inline(always)]
     pub fn is_after(&self, key: &[u8], edge: EdgeRef<'_>) -> bool {
         match edge {
             Edge::Min => true,
@@ -138,6 +138,12 @@ pub fn head_of(key: &[u8]) -> u64 {
     }
     let byte = |at: usize| u64::from(key[at]) << (56 - 8 * at);
     byte(0) | byte(len / 2) | byte(len - 1)
+}
+
+/// As [`head_of`], for the first sixteen bytes.
+#[inline]
+pub fn wide_head_of(key: &[u8]) -> u128 {
+    u128::from(head_of(key)) << 64 | u128::from(head_of(key.get(8..).unwrap_or_default()))
 }
 
 /// How many leading bytes the two share.

@@ -35,7 +35,7 @@ impl Lens {
     }
 
     /// Judges a version of a key over which the newest visible range tombstone is `deleted_below`.
-    #[inline]
+    #[inline(always)]
     pub fn judge(&self, version: &Version<'_>, deleted_below: SeqNo) -> Verdict {
         if version.seq > self.seq {
             return Verdict::Skip;

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use ebbdb_base::{Cover, Cursor, Direction, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version};
-use smallvec::SmallVec;
 
 /// A cursor over several sources, of which an earlier one holds the newer versions of any key.
 ///
@@ -12,7 +11,7 @@ use smallvec::SmallVec;
 pub struct Merge<C> {
     sources: Vec<C>,
     order: KeyOrder,
-    queue: SmallVec<[Slot; 16]>,
+    queue: Vec<Slot>,
     /// The slot whose source supplies the current version. Those before it are at the same key.
     supplier: usize,
     /// The last answer of each source that has range tombstones.
@@ -21,6 +20,8 @@ pub struct Merge<C> {
 
 #[derive(Clone, Copy)]
 struct Slot {
+    /// The front of the key, as a number that rises in the direction of travel. Zero under a custom comparator.
+    head: u128,
     source: u32,
     is_tied_with_previous: bool,
 }
@@ -37,7 +38,7 @@ impl<C: Cursor> Merge<C> {
         let nowhere = || Cover { seq: SeqNo(0), span: Span { start: Edge::Max, end: Edge::Max } };
         let with_deletes = (0..sources.len()).filter(|&source| sources[source].has_range_deletes());
         let covers = with_deletes.map(|source| KnownCover { source, reader: SeqNo(0), cover: nowhere() }).collect();
-        Self { sources, order, queue: SmallVec::new(), supplier: 0, covers }
+        Self { queue: Vec::with_capacity(sources.len()), sources, order, supplier: 0, covers }
     }
 
     /// The order of the keys.
@@ -50,17 +51,40 @@ impl<C: Cursor> Merge<C> {
     pub fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
         self.queue.clear();
         self.supplier = 0;
+        if self.sources.len() > 1 {
+            self.sources.iter_mut().for_each(|source| source.prepare_seek(edge, direction));
+        }
+        // Every prepared seek is made, even after one has failed.
+        let mut failure = None;
         for source in (0..self.sources.len()).rev() {
-            if self.sources[source].seek(edge, direction)? {
-                self.enqueue(source as u32, direction);
+            match self.sources[source].seek(edge, direction) {
+                Ok(true) => self.enqueue(source as u32, direction),
+                Ok(false) => {}
+                Err(error) => failure = Some(error),
             }
         }
-        Ok(!self.queue.is_empty())
+        failure.map_or(Ok(!self.queue.is_empty()), Err)
     }
 
     /// As [`Cursor::step`].
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, direction: Direction) -> Result<bool> {
+        let (source, runner_up) = (self.queue[0].source as usize, self.queue.get(1));
+        if runner_up.is_some_and(|slot| slot.is_tied_with_previous) {
+            return self.step_tied(direction);
+        }
+        if !self.sources[source].step(direction)? {
+            self.queue.remove(0);
+            return Ok(!self.queue.is_empty());
+        }
+        if runner_up.is_some() {
+            self.sink(0, direction);
+        }
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn step_tied(&mut self, direction: Direction) -> Result<bool> {
         self.supplier = 0;
         let tied = self.queue[1..].iter().take_while(|slot| slot.is_tied_with_previous).count();
         for at in (0..=tied).rev() {
@@ -91,7 +115,7 @@ impl<C: Cursor> Merge<C> {
     }
 
     /// The current version.
-    #[inline]
+    #[inline(always)]
     pub fn version(&self) -> Version<'_> {
         self.sources[self.queue[self.supplier].source as usize].version()
     }
@@ -107,11 +131,12 @@ impl<C: Cursor> Merge<C> {
     }
 
     /// As [`step`](Self::step), but also passes whatever the range tombstone over this key hides in older sources.
-    #[inline]
+    #[inline(always)]
     pub fn step_past_deleted(&mut self, reader: SeqNo, direction: Direction) -> Result<bool> {
-        if self.covers.is_empty() {
-            return self.step(direction);
-        }
+        if self.covers.is_empty() { self.step(direction) } else { self.step_past_cover(reader, direction) }
+    }
+
+    fn step_past_cover(&mut self, reader: SeqNo, direction: Direction) -> Result<bool> {
         let hidden = self.newest_cover(reader).map(|known| (known.source, direction.exit(&known.cover.span).clone()));
         let has_key = self.step(direction)?;
         let Some((newer, exit)) = hidden.filter(|_| has_key) else { return Ok(has_key) };
@@ -142,14 +167,30 @@ impl<C: Cursor> Merge<C> {
     }
 
     fn enqueue(&mut self, source: u32, direction: Direction) {
-        self.queue.insert(0, Slot { source, is_tied_with_previous: false });
+        self.queue.insert(0, Slot { head: 0, source, is_tied_with_previous: false });
         self.sink(0, direction);
     }
 
     /// Moves the slot at `at` to its place among those behind it, which are in order.
-    #[inline]
+    #[inline(always)]
     fn sink(&mut self, at: usize, direction: Direction) {
         let source = self.queue[at].source;
+        let head = if self.order.is_bytewise() { self.sources[source as usize].wide_head() } else { 0 };
+        let head = if direction == Direction::Forward { head } else { !head };
+        let mut place = at;
+        while let Some(&next) = self.queue.get(place + 1).filter(|next| next.head < head) {
+            self.queue[place] = next;
+            place += 1;
+        }
+        self.queue[place] = Slot { head, source, is_tied_with_previous: false };
+        if self.queue.get(place + 1).is_some_and(|next| next.head == head) {
+            self.sink_by_key(place, direction);
+        }
+    }
+
+    #[inline(never)]
+    fn sink_by_key(&mut self, at: usize, direction: Direction) {
+        let Slot { head, source, .. } = self.queue[at];
         let key = self.key_at(at);
         // The first slot that does not come before this one. Try the nearest, then bisect.
         let (mut low, mut high, mut middle) = (at + 1, self.queue.len(), at + 1);
@@ -176,6 +217,6 @@ impl<C: Cursor> Merge<C> {
         for to in at..place - 1 {
             queue[to] = queue[to + 1];
         }
-        queue[place - 1] = Slot { source, is_tied_with_previous: place > low };
+        queue[place - 1] = Slot { head, source, is_tied_with_previous: place > low };
     }
 }

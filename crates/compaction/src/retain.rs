@@ -92,7 +92,7 @@ impl Retention<'_> {
         self.close_stripe(stripe, input.key(), base, world)
     }
 
-    #[inline]
+    #[inline(always)]
     fn close_stripe(&mut self, stripe: usize, key: &[u8], base: Base<'_>, world: &mut impl Surroundings) -> Result<()> {
         if !self.scratch.operands.is_empty() && self.fold_operands(stripe, key, base, world)? {
             return Ok(());
@@ -105,6 +105,7 @@ impl Retention<'_> {
     }
 
     /// Keeps the operands, folded where they expire together. Says whether the base went into them.
+    #[inline(never)]
     fn fold_operands(
         &mut self,
         stripe: usize,
@@ -141,7 +142,7 @@ impl Retention<'_> {
         Ok(has_taken_base)
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep_value(
         &mut self,
         stripe: usize,
@@ -169,7 +170,7 @@ impl Retention<'_> {
         if stripe > 0 || world.may_hide(key)? { self.keep(stripe, key, Version::delete(seq), world) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(
         &mut self,
         stripe: usize,

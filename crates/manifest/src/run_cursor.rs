@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, Result, SeqNo, Version};
+use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, KeyOrder, Result, SeqNo, Version};
 use ebbdb_sst::{ReadPattern, TableReader};
 
 use crate::{Run, Slice};
@@ -11,6 +11,9 @@ use crate::{Run, Slice};
 pub struct RunCursor {
     run: Arc<Run>,
     position: usize,
+    /// Whether the current slice is a whole table, seen as it is stored.
+    is_plain: bool,
+    is_prepared: bool,
     reader: TableReader,
 }
 
@@ -18,7 +21,7 @@ impl RunCursor {
     /// A cursor that is nowhere yet.
     #[inline]
     pub fn new(run: Arc<Run>, pattern: ReadPattern) -> Self {
-        Self { run, position: 0, reader: TableReader::new(pattern) }
+        Self { run, position: 0, is_plain: false, is_prepared: false, reader: TableReader::new(pattern) }
     }
 
     #[inline]
@@ -39,7 +42,7 @@ impl RunCursor {
         loop {
             let next = if direction == Direction::Forward { self.position + 1 } else { self.position.wrapping_sub(1) };
             let Some(slice) = self.run.slices().get(next) else { return Ok(false) };
-            self.position = next;
+            (self.position, self.is_plain) = (next, slice.is_plain());
             let found = if slice.is_clipped() {
                 self.reader.seek(slice.table(), direction.reversed().exit(slice.span()).borrowed(), direction)?
             } else {
@@ -50,27 +53,52 @@ impl RunCursor {
             }
         }
     }
+
+    #[inline(never)]
+    fn step_slowly(&mut self, direction: Direction) -> Result<bool> {
+        let found = self.reader.step(self.run.slices()[self.position].table(), direction)?;
+        Ok(found && self.is_inside(direction) || self.next_slice(direction)?)
+    }
+}
+
+/// Where in its table to seek, for a seek to `edge` in `slice`.
+#[inline]
+fn within<'a>(slice: &'a Slice, edge: EdgeRef<'a>, direction: Direction, order: &KeyOrder) -> EdgeRef<'a> {
+    if slice.is_clipped() {
+        direction.further(edge, direction.reversed().exit(slice.span()).borrowed(), order)
+    } else {
+        edge
+    }
 }
 
 impl Cursor for RunCursor {
-    fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
-        self.position = self.run.position_of(edge);
+    fn prepare_seek(&mut self, edge: EdgeRef<'_>, direction: Direction) {
+        (self.position, self.is_prepared) = (self.run.position_of(edge), true);
         let slice = &self.run.slices()[self.position];
-        let entrance = direction.reversed().exit(slice.span()).borrowed();
-        let edge = if slice.is_clipped() { direction.further(edge, entrance, self.run.order()) } else { edge };
-        let found = self.reader.seek(slice.table(), edge, direction)?;
+        self.reader.prepare_seek(slice.table(), within(slice, edge, direction, self.run.order()));
+    }
+
+    fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
+        if !std::mem::take(&mut self.is_prepared) {
+            self.position = self.run.position_of(edge);
+        }
+        let slice = &self.run.slices()[self.position];
+        self.is_plain = slice.is_plain();
+        let found = self.reader.seek(slice.table(), within(slice, edge, direction, self.run.order()), direction)?;
         Ok(found && self.is_inside(direction) || self.next_slice(direction)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, direction: Direction) -> Result<bool> {
-        let found = self.reader.step(self.run.slices()[self.position].table(), direction)?;
-        Ok(found && self.is_inside(direction) || self.next_slice(direction)?)
+        if direction == Direction::Forward && self.reader.step_within_block() {
+            return if self.is_plain || self.is_inside(direction) { Ok(true) } else { self.next_slice(direction) };
+        }
+        self.step_slowly(direction)
     }
 
     #[inline]
     fn older(&mut self) -> Result<bool> {
-        self.reader.older(self.run.slices()[self.position].table())
+        Ok(self.reader.has_older() && self.reader.older(self.run.slices()[self.position].table())?)
     }
 
     #[inline]
@@ -79,8 +107,14 @@ impl Cursor for RunCursor {
     }
 
     #[inline]
+    fn wide_head(&self) -> u128 {
+        self.reader.wide_head()
+    }
+
+    #[inline(always)]
     fn version(&self) -> Version<'_> {
-        self.slice().adjust(self.reader.version())
+        let version = self.reader.version();
+        if self.is_plain { version } else { self.slice().adjust(version) }
     }
 
     fn has_range_deletes(&self) -> bool {

@@ -79,6 +79,11 @@ impl Slice {
         self.is_clipped
     }
 
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_clipped && !self.has_overrides
+    }
+
     /// Whether the table was ended for its number of keys or their length, so that a merge would not enlarge it.
     pub fn is_full(&self) -> bool {
         !self.is_clipped && self.table.has_reached_a_limit()
@@ -95,7 +100,7 @@ impl Slice {
     }
 
     /// A version from the table, as readers must see it.
-    #[inline]
+    #[inline(always)]
     pub fn adjust<'a>(&self, version: Version<'a>) -> Version<'a> {
         if !self.has_overrides {
             return version;
@@ -105,6 +110,7 @@ impl Slice {
     }
 
     /// A stamp from the table, as readers must see it.
+    #[inline]
     pub fn adjust_stamp(&self, stamp: Stamp) -> Stamp {
         let stamp = self.entry.time_override.filter(|_| stamp == Stamp::Timeless).map_or(stamp, Stamp::Written);
         match stamp {

@@ -230,7 +230,7 @@ impl<'a> Node<'a> {
         self.parts().1
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn version(self) -> Version<'a> {
         let (time, _, value) = self.parts();
         let time = time.first_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
@@ -301,8 +301,11 @@ impl Position {
         self.key
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn version(&self) -> Version<'_> {
-        self.version.map_or(Version::delete(SeqNo(0)), Node::version)
+        match self.version {
+            Some(node) => node.version(),
+            None => Version::delete(SeqNo(0)),
+        }
     }
 }

@@ -99,7 +99,7 @@ impl Cursor for MemtableCursor {
         self.position.key()
     }
 
-    #[inline]
+    #[inline(always)]
     fn version(&self) -> Version<'_> {
         self.position.version()
     }

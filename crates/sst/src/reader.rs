@@ -29,6 +29,7 @@ struct State {
     source: BlockSource,
     /// The serial of the table, and the block of it, that the cursor holds.
     loaded: Option<(u64, usize)>,
+    prepared: Option<usize>,
 }
 
 impl TableReader {
@@ -60,10 +61,19 @@ impl TableReader {
             && table.order.compare(state.cursor.key(), key).is_eq())
     }
 
+    /// Finds the block for a seek and starts loading it. The next call must be that seek, which reports any error.
+    #[inline]
+    pub fn prepare_seek(&mut self, table: &Table, edge: EdgeRef<'_>) {
+        let block = table.find_block(edge).ok();
+        block.inspect(|&block| table.prefetch_block(block));
+        self.state_mut().prepared = block;
+    }
+
     /// Goes to the newest version of the first key beyond `edge`.
     pub fn seek(&mut self, table: &Table, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
-        let (block, blocks) = (table.find_block(edge)?, table.sections.blocks);
         let state = self.state_mut();
+        let (block, blocks) =
+            (state.prepared.take().map_or_else(|| table.find_block(edge), Ok)?, table.sections.blocks);
         let is_in_block = block < blocks && state.seek_in(table, block, edge)?;
         match direction {
             Direction::Forward if is_in_block => Ok(true),
@@ -86,8 +96,14 @@ impl TableReader {
         }
     }
 
+    /// The common case of a [`step`](Self::step) forward, which needs no table. If it returns `false`, call that.
+    #[inline(always)]
+    pub fn step_within_block(&mut self) -> bool {
+        let cursor = &mut self.state_mut().cursor;
+        !cursor.has_older() && cursor.try_next()
+    }
+
     /// Goes to the newest version of the next key.
-    #[inline]
     pub fn step(&mut self, table: &Table, direction: Direction) -> Result<bool> {
         let state = self.state_mut();
         match direction {
@@ -119,8 +135,20 @@ impl TableReader {
         self.state().cursor.key()
     }
 
-    /// The current version.
+    /// The first sixteen bytes of the current key, as a number.
     #[inline]
+    pub fn wide_head(&self) -> u128 {
+        self.state().cursor.wide_head()
+    }
+
+    /// Whether the current key has an older version.
+    #[inline]
+    pub fn has_older(&self) -> bool {
+        self.state().cursor.has_older()
+    }
+
+    /// The current version.
+    #[inline(always)]
     pub fn version(&self) -> Version<'_> {
         self.state().cursor.version()
     }
@@ -149,7 +177,7 @@ impl Drop for TableReader {
     #[inline]
     fn drop(&mut self) {
         let Some(mut state) = self.0.take() else { return };
-        (state.loaded, state.cursor.bytes.cached) = (None, None);
+        (state.loaded, state.prepared, state.cursor.bytes.cached) = (None, None, None);
         if state.source.release() + state.cursor.capacity() <= SPARE_BYTES_MAX {
             let _ = SPARES.try_with(|spares| {
                 let mut spares = spares.borrow_mut();

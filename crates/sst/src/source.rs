@@ -128,7 +128,7 @@ impl BlockSource {
 
 /// After a jump, asks for the whole block at once. While stepping, asks for the one after it.
 #[inline]
-fn prefetch_around(sealed: &[u8], stepping: Option<Direction>) {
+pub(crate) fn prefetch_around(sealed: &[u8], stepping: Option<Direction>) {
     let len = sealed.len().min(PREFETCH_BYTES_MAX);
     let start = match stepping {
         None => sealed.as_ptr(),

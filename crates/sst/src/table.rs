@@ -12,6 +12,7 @@ use ebbdb_base::{
     Span, TableId, checksum,
 };
 
+use crate::source::prefetch_around;
 use crate::summary::{self, FOOTER_BYTES, OFFSET_BYTES, Sections, TABLE};
 use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
 use crate::{BlockCache, Summary, envelope, filter, index};
@@ -198,6 +199,16 @@ impl Table {
             (0..=index::FANOUT * OFFSET_BYTES / 64 + 1).for_each(|line| prefetch(offsets.wrapping_add(line * 64)));
         };
         index::find(&lookup.index, self.sections.blocks, edge, &self.order, approaching).ok_or_else(|| self.bad_index())
+    }
+
+    /// Starts bringing a mapped block from memory.
+    #[inline]
+    pub(crate) fn prefetch_block(&self, block: usize) {
+        if let Some(mapping) = self.mapping.as_ref().filter(|_| block < self.sections.blocks)
+            && let Ok(range) = self.block_range(block)
+        {
+            prefetch_around(&mapping[range.start as usize..range.end as usize], None);
+        }
     }
 
     /// Where a block is in the file.

@@ -112,7 +112,7 @@ impl Cursor {
     }
 
     /// The entry that the cursor is at.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self) -> Entry<'_> {
         let walk = self.at_key()?;
         Some((walk.merge.key(), if walk.operands.is_empty() { walk.merge.version().value } else { &walk.merged }))
@@ -140,7 +140,7 @@ impl Cursor {
         self.0.as_ref().ok().filter(|walk| matches!(walk.place, Place::AtKey(_)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn moved(&mut self, movement: impl FnOnce(&mut Walk) -> Result<()>) -> Result<Entry<'_>> {
         let walk = self.0.as_mut().map_err(|error| error.clone())?;
         if let Err(error) = movement(walk) {
@@ -165,7 +165,6 @@ impl Walk {
         if self.arrive(has_key, direction)? { Ok(()) } else { self.pass_dead_keys(direction, 0) }
     }
 
-    #[inline]
     fn step(&mut self, direction: Direction) -> Result<()> {
         if !matches!(self.place, Place::AtKey(moving) if moving == direction) {
             return self.turn(direction);
@@ -187,7 +186,7 @@ impl Walk {
     }
 
     /// Stops at the merge's key if it is live, or at the end. Returns `false` if the key is dead.
-    #[inline]
+    #[inline(always)]
     fn arrive(&mut self, has_key: bool, direction: Direction) -> Result<bool> {
         if !has_key
             || direction.has_passed(self.merge.key(), direction.exit(&self.scope.span).borrowed(), self.merge.order())
@@ -203,7 +202,7 @@ impl Walk {
     }
 
     /// Goes down the key's versions until one settles it. Says whether it has a value.
-    #[inline]
+    #[inline(always)]
     fn resolve(&mut self) -> Result<bool> {
         self.operands.clear();
         let deleted_below = self.merge.deleted_below(self.scope.lens.seq);

@@ -3,9 +3,10 @@
 use ebbdb_base::{KeyHash, Result, SeqNo, Version};
 use ebbdb_compaction::{Lens, Operands, Verdict};
 use ebbdb_sst::{ReadPattern, TableReader};
-use smallvec::SmallVec;
 
 use crate::engine::View;
+
+const PROBES_MAX: usize = 12;
 
 /// Starts the cache misses of a later [`get`].
 #[inline]
@@ -37,24 +38,29 @@ pub(crate) fn get<T>(
     }
 
     // Every filter is asked before any answer is needed, so that their cache misses overlap.
-    let slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
-    let probes: SmallVec<[_; 24]> = slices.map(|slice| (slice, slice.table().probe(hash))).collect();
-    for (slice, probe) in probes {
-        // A tombstone hides all that is in older sources.
-        if search.deleted_below != SeqNo(0) {
-            break;
+    for runs in view.tree.runs.chunks(PROBES_MAX) {
+        let mut probes = [None; PROBES_MAX];
+        for (probe, run) in probes.iter_mut().zip(runs) {
+            *probe = run.slice_near(key).map(|slice| (slice, slice.table().probe(hash).ok()));
         }
-        search.note_tombstone(slice.covering_seq(key, lens.seq));
-        if !probe?.may_contain() {
-            continue;
-        }
-        let mut reader = TableReader::new(ReadPattern::Lookups);
-        let mut has_version = reader.find(slice.table(), key)?;
-        while has_version {
-            if let Some(base) = search.offer(&slice.adjust(reader.version())) {
-                return search.finish(base, read);
+        for &(slice, probe) in probes[..runs.len()].iter().flatten() {
+            // A tombstone hides all that is in older sources.
+            if search.deleted_below != SeqNo(0) {
+                return search.finish(None, read);
             }
-            has_version = reader.older(slice.table())?;
+            search.note_tombstone(slice.covering_seq(key, lens.seq));
+            // A probe that failed fails again in `find`.
+            if probe.is_some_and(|probe| !probe.may_contain()) {
+                continue;
+            }
+            let mut reader = TableReader::new(ReadPattern::Lookups);
+            let mut has_version = reader.find(slice.table(), key)?;
+            while has_version {
+                if let Some(base) = search.offer(&slice.adjust(reader.version())) {
+                    return search.finish(base, read);
+                }
+                has_version = reader.older(slice.table())?;
+            }
         }
     }
     search.finish(None, read)

@@ -37,11 +37,16 @@ macro_rules! either {
 
 impl Cursor for Source {
     #[inline]
+    fn prepare_seek(&mut self, edge: EdgeRef<'_>, direction: Direction) {
+        either!(self, cursor => cursor.prepare_seek(edge, direction));
+    }
+
+    #[inline]
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
         either!(self, cursor => cursor.seek(edge, direction))
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, direction: Direction) -> Result<bool> {
         either!(self, cursor => cursor.step(direction))
     }
@@ -57,6 +62,11 @@ impl Cursor for Source {
     }
 
     #[inline]
+    fn wide_head(&self) -> u128 {
+        either!(self, cursor => cursor.wide_head())
+    }
+
+    #[inline(always)]
     fn version(&self) -> Version<'_> {
         either!(self, cursor => cursor.version())
     }

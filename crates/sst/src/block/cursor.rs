@@ -24,6 +24,7 @@ impl BlockBytes {
 
 #[derive(Clone, Copy, Default)]
 struct Column {
+    /// Within a row.
     first_bit: usize,
     mask: u64,
     base: u64,
@@ -38,6 +39,17 @@ struct Layout {
     rows_start: usize,
 }
 
+/// An entry's numbers. Nonsense comes out as a length too long to pass any check.
+#[derive(Clone, Copy, Default)]
+struct Row {
+    shared: usize,
+    suffix_len: usize,
+    value_len: usize,
+    tag: u8,
+    seq: u64,
+    time: u64,
+}
+
 impl Layout {
     #[inline]
     fn parse(&mut self, block: &[u8]) -> Result<()> {
@@ -45,18 +57,17 @@ impl Layout {
         let rows_end = rest.len().checked_sub(layout_len.into()).ok_or_else(malformed)?;
         let mut input = Decoder::new(&rest[rows_end..]);
         let count = usize::from(input.byte()?) + 1;
-        let widths: [u8; COLUMNS] = input.array()?;
+        let widths = input.take(COLUMNS)?;
         self.suffixes_start = input.number()?;
-        self.row_bits = widths.iter().map(|&width| usize::from(width)).sum();
-        self.rows_start = rows_end.checked_sub((self.row_bits * count).div_ceil(8)).ok_or_else(malformed)?;
-        let mut first_bit = self.rows_start * 8;
-        for (column, width) in self.columns.iter_mut().zip(widths) {
-            if width > 56 {
+        self.row_bits = 0;
+        for (column, &width) in self.columns.iter_mut().zip(widths) {
+            if usize::from(width) > LOADED_BITS {
                 return Err(malformed());
             }
-            *column = Column { first_bit, mask: (1 << width) - 1, base: input.amount()? };
-            first_bit += usize::from(width);
+            *column = Column { first_bit: self.row_bits, mask: (1 << width) - 1, base: input.amount()? };
+            self.row_bits += usize::from(width);
         }
+        self.rows_start = rows_end.checked_sub((self.row_bits * count).div_ceil(8)).ok_or_else(malformed)?;
         if self.suffixes_start > self.rows_start {
             return Err(malformed());
         }
@@ -64,21 +75,42 @@ impl Layout {
         Ok(())
     }
 
+    /// Once inlined, only the columns that the caller uses are computed.
     #[inline(always)]
-    fn cell(&self, padded: &[u8], row: usize, column: usize) -> u64 {
-        let column = &self.columns[column];
-        let bit = column.first_bit + row * self.row_bits;
-        let word = padded.get(bit / 8..bit / 8 + 8).and_then(|word| word.try_into().ok()).map_or(0, u64::from_le_bytes);
-        column.base + (word >> (bit % 8) & column.mask)
+    fn row(&self, padded: &[u8], row: usize) -> Row {
+        let start = self.rows_start * 8 + row * self.row_bits;
+        if self.row_bits <= LOADED_BITS {
+            let bits = bits_at(padded, start);
+            self.assemble(|column| bits >> column.first_bit)
+        } else {
+            self.assemble(|column| bits_at(padded, start + column.first_bit))
+        }
     }
 
-    /// The shared length, the suffix's length and the value's. Nonsense comes out as a length too long to pass.
     #[inline(always)]
-    fn lengths(&self, padded: &[u8], row: usize) -> (usize, usize, usize) {
-        let [shared, key_len, value_len] = [SHARED, KEY_LEN, VALUE_LEN].map(|column| self.cell(padded, row, column));
-        let fit = |len: u64| len.min(usize::MAX as u64 >> 10) as usize;
-        (fit(shared), fit(key_len.wrapping_sub(shared)), fit(value_len))
+    fn assemble(&self, bits_of: impl Fn(&Column) -> u64) -> Row {
+        let cell =
+            |column: usize| self.columns[column].base + (bits_of(&self.columns[column]) & self.columns[column].mask);
+        // Few enough bits that a block's lengths cannot overflow when summed, and more than any real one has.
+        let fit = |len: u64| len as usize & usize::MAX >> 10;
+        let shared = cell(SHARED);
+        Row {
+            shared: fit(shared),
+            suffix_len: fit(cell(KEY_LEN).wrapping_sub(shared)),
+            value_len: fit(cell(VALUE_LEN)),
+            tag: cell(TAG) as u8,
+            seq: cell(SEQ),
+            time: cell(TIME),
+        }
     }
+}
+
+/// How many bits one load is sure to bring, wherever in a byte they start.
+const LOADED_BITS: usize = 56;
+
+#[inline(always)]
+fn bits_at(padded: &[u8], bit: usize) -> u64 {
+    padded.get(bit / 8..bit / 8 + 8).and_then(|word| word.try_into().ok()).map_or(0, u64::from_le_bytes) >> (bit % 8)
 }
 
 #[cold]
@@ -103,6 +135,8 @@ pub(crate) struct BlockCursor {
     layout: Layout,
     place: Place,
     tag: u8,
+    seq: SeqNo,
+    time: Timestamp,
     /// The current key is the first `key_len` bytes. The rest is slack for copies of a fixed size.
     key: Vec<u8>,
     key_len: usize,
@@ -119,16 +153,27 @@ impl BlockCursor {
 
     #[inline]
     pub(crate) fn key(&self) -> &[u8] {
-        &self.key[..self.key_len]
+        self.key.get(..self.key_len).unwrap_or_default()
     }
 
+    /// As [`ebbdb_base::wide_head_of`] the key, with no branch on its length.
     #[inline]
+    pub(crate) fn wide_head(&self) -> u128 {
+        const MASKS: [u128; 17] = {
+            let (mut masks, mut len) = ([0; 17], 1);
+            while len <= 16 {
+                masks[len] = u128::MAX << (128 - 8 * len);
+                len += 1;
+            }
+            masks
+        };
+        self.key.first_chunk().map_or(0, |front| u128::from_be_bytes(*front)) & MASKS[self.key_len.min(16)]
+    }
+
+    #[inline(always)]
     pub(crate) fn version(&self) -> Version<'_> {
-        let padded = self.bytes.padded();
-        let seq = SeqNo(self.layout.cell(padded, self.place.row, SEQ));
-        let time = if self.tag & Version::TAG_TIMED == 0 { 0 } else { self.layout.cell(padded, self.place.row, TIME) };
-        let value = &padded[self.place.value_start..self.place.value_end];
-        Version::from_tag(self.tag, seq, Timestamp::from_millis(time), value)
+        let value = self.bytes.padded().get(self.place.value_start..self.place.value_end).unwrap_or_default();
+        Version::from_tag(self.tag, self.seq, self.time, value)
     }
 
     #[inline]
@@ -147,13 +192,21 @@ impl BlockCursor {
     }
 
     /// Stays and returns `false` at the last entry.
-    #[inline]
     pub(crate) fn next(&mut self) -> Result<bool> {
-        let Place { row, suffix_end, value_end, .. } = self.place;
-        if row + 1 >= self.layout.count {
-            return Ok(false);
+        if self.try_next() {
+            Ok(true)
+        } else if self.place.row + 1 >= self.layout.count {
+            Ok(false)
+        } else {
+            Err(malformed())
         }
-        self.enter(row + 1, suffix_end, value_end).map(|()| true)
+    }
+
+    /// Stays and returns `false` at the last entry, or if the next is malformed.
+    #[inline(always)]
+    pub(crate) fn try_next(&mut self) -> bool {
+        let Place { row, suffix_end, value_end, .. } = self.place;
+        row + 1 < self.layout.count && self.try_enter(row + 1, suffix_end, value_end)
     }
 
     pub(crate) fn last(&mut self) -> Result<()> {
@@ -166,12 +219,12 @@ impl BlockCursor {
     pub(crate) fn previous(&mut self) -> Result<bool> {
         let Some(row) = self.place.row.checked_sub(1) else { return Ok(false) };
         let padded = self.bytes.padded();
-        let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+        let numbers @ Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
         let (suffix_end, value_end) = (self.place.suffix_start, self.place.value_start);
         let suffix_start = suffix_end.checked_sub(suffix_len).ok_or_else(malformed)?;
         let value_start = value_end.checked_sub(value_len).ok_or_else(malformed)?;
         let key_len = shared + suffix_len;
-        if key_len > self.bytes.len {
+        if key_len > self.bytes.len || !Version::is_valid_tag(numbers.tag) {
             return Err(malformed());
         }
         reserve(&mut self.key, key_len);
@@ -180,7 +233,7 @@ impl BlockCursor {
         let (mut donor, mut donor_end, mut missing_end) = (row + 1, suffix_end, key_len);
         while missing_end > self.place.shared {
             donor = donor.checked_sub(1).ok_or_else(malformed)?;
-            let (shared, suffix_len, _) = self.layout.lengths(padded, donor);
+            let Row { shared, suffix_len, .. } = self.layout.row(padded, donor);
             let donor_start = donor_end.checked_sub(suffix_len).ok_or_else(malformed)?;
             if shared < missing_end {
                 let part = padded[donor_start..donor_end].get(..missing_end - shared).ok_or_else(malformed)?;
@@ -190,7 +243,8 @@ impl BlockCursor {
             donor_end = donor_start;
         }
         self.key_len = key_len;
-        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end }).map(|()| true)
+        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end }, numbers);
+        Ok(true)
     }
 
     /// Goes to the first entry after `edge`. If there is none it returns `false`, and is nowhere.
@@ -214,7 +268,7 @@ impl BlockCursor {
         let padded = self.bytes.padded();
         let (mut matched, mut suffix_start, mut value_start) = (0, self.layout.suffixes_start, 0);
         for row in 0..self.layout.count {
-            let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+            let Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
             if shared <= matched {
                 let suffix = padded.get(suffix_start..suffix_start + suffix_len).ok_or_else(malformed)?;
                 let rest = &target[shared..];
@@ -234,14 +288,19 @@ impl BlockCursor {
         Ok(false)
     }
 
-    /// Goes to `row`, given that the bytes which it shares are in `key`.
-    #[inline(always)]
     fn enter(&mut self, row: usize, suffix_start: usize, value_start: usize) -> Result<()> {
+        if self.try_enter(row, suffix_start, value_start) { Ok(()) } else { Err(malformed()) }
+    }
+
+    /// Goes to `row`, given that the bytes which it shares are in `key`. Stays and returns `false` if it is malformed.
+    #[inline(always)]
+    fn try_enter(&mut self, row: usize, suffix_start: usize, value_start: usize) -> bool {
         let padded = self.bytes.padded();
-        let (shared, suffix_len, value_len) = self.layout.lengths(padded, row);
+        let numbers @ Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
         let (suffix_end, value_end) = (suffix_start + suffix_len, value_start + value_len);
-        if shared > self.key_len || suffix_end > self.layout.rows_start || value_end > self.layout.suffixes_start {
-            return Err(malformed());
+        let is_inside = suffix_end <= self.layout.rows_start && value_end <= self.layout.suffixes_start;
+        if shared > self.key_len || !is_inside || !Version::is_valid_tag(numbers.tag) {
+            return false;
         }
         self.key_len = shared + suffix_len;
         reserve(&mut self.key, self.key_len);
@@ -250,14 +309,14 @@ impl BlockCursor {
         } else {
             self.key[shared..self.key_len].copy_from_slice(&padded[suffix_start..suffix_end]);
         }
-        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end })
+        self.settle(Place { row, shared, suffix_start, suffix_end, value_start, value_end }, numbers);
+        true
     }
 
     #[inline(always)]
-    fn settle(&mut self, place: Place) -> Result<()> {
-        self.place = place;
-        self.tag = self.layout.cell(self.bytes.padded(), place.row, TAG) as u8;
-        if Version::is_valid_tag(self.tag) { Ok(()) } else { Err(malformed()) }
+    fn settle(&mut self, place: Place, numbers: Row) {
+        (self.place, self.tag) = (place, numbers.tag);
+        (self.seq, self.time) = (SeqNo(numbers.seq), Timestamp::from_millis(numbers.time));
     }
 
     /// The memory that its own buffers hold.
@@ -266,9 +325,10 @@ impl BlockCursor {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn reserve(key: &mut Vec<u8>, len: usize) {
     if key.len() < len + PADDING {
+        std::hint::cold_path();
         key.resize(len + 4 * PADDING, 0);
     }
 }
