@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Edge, KeyOrder, RangeDelete, Result, Span, Version};
-use ebbdb_manifest::{Slice, Tree};
+use ebbdb_manifest::{Origin, Slice, Tree};
 use ebbdb_sst::{Age, SyncedTable, Table, TableDir, TableWriter};
 
 const TABLES_PER_FAMILY: u64 = 64;
@@ -42,6 +42,7 @@ pub struct RunWriter {
     table_bytes: u64,
     table_bytes_max: u64,
     age: Age,
+    origin: Origin,
     range_deletes: Vec<RangeDelete>,
     /// Where the share of the current table begins.
     start: Edge,
@@ -56,6 +57,7 @@ impl RunWriter {
         order: KeyOrder,
         table_bytes: u64,
         age: Age,
+        origin: Origin,
         range_deletes: Vec<RangeDelete>,
     ) -> Self {
         Self {
@@ -64,6 +66,7 @@ impl RunWriter {
             table_bytes,
             table_bytes_max: table_bytes,
             age,
+            origin,
             range_deletes,
             start: Edge::Min,
             current: None,
@@ -75,6 +78,11 @@ impl RunWriter {
     #[must_use]
     pub fn growing(self, sizes: TableSizes) -> Self {
         Self { table_bytes_max: sizes.most, ..self }
+    }
+
+    /// What the tables that are not yet finished will say of themselves.
+    pub fn origin_mut(&mut self) -> &mut Origin {
+        &mut self.origin
     }
 
     /// Whether the next key would start another table.
@@ -131,7 +139,8 @@ impl RunWriter {
                 self.table()?.add_range_delete(RangeDelete { span, seq });
             }
         }
-        let Some(writer) = self.current.take() else { return Ok(()) };
+        let Some(mut writer) = self.current.take() else { return Ok(()) };
+        writer.set_origin(self.origin.encode());
         let file = writer.finish(self.age)?;
         let table = Table::open(&self.dir, &file.file(), self.order.clone())?;
         self.finished.push(NewTable { slice: Slice::whole(file.file(), Arc::new(table)), file });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Cursor, Direction, Edge, KeyHash, RangeDelete, RangeDeletes, Result, SeqNo, Span, Version};
-use ebbdb_manifest::{Run, Tree};
+use ebbdb_manifest::{Origin, Run, TimeSource, Tree};
 use ebbdb_sst::{Age, TableDir};
 
 use crate::retain::{Retention, Scratch, Surroundings};
@@ -22,6 +22,8 @@ pub struct Workshop<'a> {
     pub dir: &'a Arc<TableDir>,
     /// How large they may be.
     pub sizes: TableSizes,
+    /// Where the database's time comes from.
+    pub time_source: TimeSource,
 }
 
 /// One pass over some sources, for a flush or a step of a compaction.
@@ -71,10 +73,12 @@ impl<C: Cursor> Rewrite<'_, C> {
             has_filtered: false,
             scratch: Scratch::default(),
         };
+        let origin = Origin::new(tree, workshop.time_source, workshop.readers.durable_time);
         let output =
-            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, range_deletes);
+            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, origin, range_deletes);
         let mut world = World { below, output };
 
+        let source_count = self.sources.len();
         let mut input = Merge::new(self.sources, tree.order.clone());
         let mut end = self.span.end;
         let mut has_key = input.seek(self.span.start.borrowed(), Direction::Forward)?;
@@ -85,6 +89,11 @@ impl<C: Cursor> Rewrite<'_, C> {
             }
             retention.retain(&mut input, &mut world)?;
             has_key = input.step_past_deleted(lenses[0].seq, Direction::Forward)?;
+        }
+        if self.is_compaction {
+            let inputs_end = tree.runs.len() - self.below.len();
+            let done = Span { start: self.span.start, end: end.clone() };
+            world.output.origin_mut().note_compaction(tree, inputs_end - source_count..inputs_end, &done);
         }
         Ok(Rewritten { tables: world.output.finish(end.clone())?, end, has_filtered: retention.has_filtered })
     }

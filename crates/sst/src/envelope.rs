@@ -1,4 +1,4 @@
-//! What surrounds a block in the file: its length if it is compressed, and a checksum.
+//! What surrounds a block in the file: its length, whether it is compressed, and a checksum.
 
 use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::{Error, Result, checksum};
@@ -27,7 +27,7 @@ impl Sealer {
         } else {
             self.failures += 1;
             out.truncate(start);
-            out.put_varint(0);
+            out.put_varint((block.len() as u64) << 1);
             out.extend_from_slice(block);
         }
         let checksum = checksum::placed(&out[start..], place);
@@ -36,7 +36,7 @@ impl Sealer {
 
     /// Says whether it saved enough to pay for decompressing.
     fn compress(&mut self, block: &[u8], out: &mut Vec<u8>) -> bool {
-        out.put_varint(block.len() as u64);
+        out.put_varint((block.len() as u64) << 1 | 1);
         let start = out.len();
         out.resize(start + get_maximum_output_size(block.len()), 0);
         let len = compress_into_with_table(block, &mut out[start..], &mut self.table).unwrap_or(block.len());
@@ -48,6 +48,14 @@ impl Sealer {
     }
 }
 
+/// The block's length, whether it is compressed, and what follows those.
+#[inline]
+pub(crate) fn split(sealed: &[u8]) -> Result<(usize, bool, &[u8])> {
+    let mut input = Decoder::new(sealed);
+    let head: usize = input.number()?;
+    Ok((head >> 1, head & 1 == 1, input.rest()))
+}
+
 /// Verifies an envelope and puts its block at the front of `out`, with at least `PADDING` bytes after it. Returns the
 /// block's length.
 #[inline]
@@ -56,19 +64,17 @@ pub(crate) fn unseal(sealed: &[u8], place: u64, out: &mut Vec<u8>) -> Result<usi
     if !checksum::matches(u32::from_le_bytes(*stored), checksum::placed(body, place)) {
         return Err(Error::corruption("a block's checksum differs"));
     }
-    let mut input = Decoder::new(body);
-    let decompressed_len: usize = input.number()?;
-    let payload = input.rest();
-    if decompressed_len / EXPANSION_MAX > payload.len() {
+    let (len, is_compressed, payload) = split(body)?;
+    let is_possible = if is_compressed { len / EXPANSION_MAX <= payload.len() } else { len == payload.len() };
+    if !is_possible {
         return Err(Error::corruption("a block claims an impossible length"));
     }
-    let len = if decompressed_len == 0 { payload.len() } else { decompressed_len };
     // The decompressor is faster with room to overrun.
     let room = len + 4 * PADDING;
     if out.len() < room {
         *out = vec![0; room + room.min(4096) / 2];
     }
-    if decompressed_len == 0 {
+    if !is_compressed {
         out[..len].copy_from_slice(payload);
     } else if decompress_into(payload, &mut out[..room]).ok() != Some(len) {
         return Err(Error::corruption("a block does not decompress"));

@@ -52,6 +52,8 @@ pub struct Summary {
     pub sketch: KeySketch,
     /// Its range tombstones, oldest first.
     pub range_deletes: Vec<RangeDelete>,
+    /// Where it belongs, in its writer's own encoding.
+    pub origin: Vec<u8>,
 }
 
 /// Where the parts of the lookup section are. It follows the blocks, and runs up to the summary.
@@ -95,6 +97,7 @@ pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec
         out.put_span(&delete.span);
         out.put_varint(delete.seq.0);
     }
+    out.put_bytes(&summary.origin);
     out
 }
 
@@ -125,6 +128,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
         age: Age { unmerged_since: input.time()?, newest: input.time()? },
         sketch: KeySketch(Box::new(input.array()?)),
         range_deletes: input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))?,
+        origin: input.bytes()?.to_vec(),
     };
     input.finish()?;
     if ![sections.filter_start, sections.index_start, sections.offsets_start].is_sorted()

@@ -140,6 +140,7 @@ impl TableWriter {
                 age: Age::default(),
                 sketch: KeySketch::default(),
                 range_deletes: Vec::new(),
+                origin: Vec::new(),
             },
             written: TimeSampler::default(),
             deadlines: TimeSampler::default(),
@@ -201,6 +202,11 @@ impl TableWriter {
     pub fn add_range_delete(&mut self, delete: RangeDelete) {
         self.count_seq(delete.seq);
         self.summary.range_deletes.push(delete);
+    }
+
+    /// Sets [`Summary::origin`].
+    pub fn set_origin(&mut self, origin: Vec<u8>) {
+        self.summary.origin = origin;
     }
 
     #[inline]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use ebbdb_base::{Edge, Error, ErrorKind, KeyHash, Kind, Result, SeqNo, Stamp, Version, check_sizes};
 use ebbdb_compaction::RunWriter;
+use ebbdb_manifest::Origin;
 use ebbdb_sst::Age;
 
 use crate::Family;
@@ -44,7 +45,11 @@ impl Loader {
         let wall = engine.timeline.wall();
         let table_bytes = engine.tuning.table_sizes().target(&tree, 0);
         let age = Age { unmerged_since: wall, newest: wall };
-        let output = RunWriter::new(engine.dir.clone(), tree.order.clone(), table_bytes, age, Vec::new())
+        let origin = Origin {
+            loaded_after: Some(engine.timeline.visible()),
+            ..Origin::new(&tree, engine.timeline.source(), engine.timeline.now())
+        };
+        let output = RunWriter::new(engine.dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
             .growing(engine.tuning.table_sizes());
         Ok(Self { output, jitter: tree.ttl().ttl().and(tree.settings().jitter), family, failure: None })
     }

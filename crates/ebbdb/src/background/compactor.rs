@@ -351,7 +351,14 @@ impl Task {
             let Ok(view) = self.family.shared_view() else { return Ok(false) };
             let readers = engine.readers();
             let (sizes, operator) = (engine.tuning.table_sizes(), view.operator.as_deref());
-            let workshop = Workshop { tree: &view.tree, readers: &readers, operator, dir: &engine.dir, sizes };
+            let workshop = Workshop {
+                tree: &view.tree,
+                readers: &readers,
+                operator,
+                dir: &engine.dir,
+                sizes,
+                time_source: engine.timeline.source(),
+            };
             let Some(outcome) = self.job.step(&workshop, view.filter.as_deref(), engine.timeline.wall())? else {
                 return Ok(false);
             };

@@ -265,6 +265,13 @@ fn write_memtable(
         age: Age { unmerged_since: wall, newest: wall },
         filter: None,
     };
-    let workshop = Workshop { tree: &view.tree, readers, operator: view.operator.as_deref(), dir: &engine.dir, sizes };
+    let workshop = Workshop {
+        tree: &view.tree,
+        readers,
+        operator: view.operator.as_deref(),
+        dir: &engine.dir,
+        sizes,
+        time_source: engine.timeline.source(),
+    };
     Ok(rewrite.run(&workshop)?.tables)
 }
