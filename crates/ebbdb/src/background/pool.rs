@@ -1,7 +1,7 @@
 //! The background threads.
 
 use std::sync::{Arc, Weak};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ebbdb_base::{Error, ErrorKind, Result};
@@ -30,9 +30,11 @@ pub(crate) trait Worker: Send + Sync {
     fn work(&self, lane: Lane) -> Next;
 }
 
-/// Threads that give workers turns. They end when this is dropped.
+/// Threads that give workers turns. They end when this is stopped or dropped.
+#[derive(Default)]
 pub(crate) struct Pool {
     lanes: [Arc<Queue>; 2],
+    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 #[derive(Default)]
@@ -55,14 +57,15 @@ fn now() -> Instant {
 
 impl Pool {
     pub(crate) fn start() -> Result<Self> {
-        let pool = Self { lanes: Default::default() };
+        let pool = Self::default();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let threads = [("ebbdb-flush", 1), ("ebbdb-compact", (cores / 2).clamp(1, COMPACTION_THREADS_MAX))];
         for (lane, (name, count)) in [Lane::Flush, Lane::Compaction].into_iter().zip(threads) {
             for _ in 0..count {
                 let queue = pool.lanes[lane as usize].clone();
                 let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || queue.serve(lane));
-                spawned.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}")))?;
+                let failed = |cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}"));
+                pool.threads.lock().push(spawned.map_err(failed)?);
             }
         }
         Ok(pool)
@@ -72,14 +75,23 @@ impl Pool {
         let queue = &self.lanes[lane as usize];
         queue.schedule(&mut queue.state.lock(), worker, now());
     }
-}
 
-impl Drop for Pool {
-    fn drop(&mut self) {
+    /// Returns once the threads have ended, and so hold nothing. One of them may be the caller.
+    pub(crate) fn stop(&self) {
         for queue in &self.lanes {
             queue.state.lock().is_shut_down = true;
             queue.changed.notify_all();
         }
+        let threads = std::mem::take(&mut *self.threads.lock());
+        for other in threads.into_iter().filter(|other| other.thread().id() != thread::current().id()) {
+            _ = other.join();
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.stop();
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the engine keeps for each family, and the view of it that readers take without a lock.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwapOption, Guard};
@@ -12,6 +12,7 @@ use ebbdb_memtable::Memtable;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::revision::{Present, Revision};
 use super::{Engine, Timeline};
 use crate::read::DeadSpans;
 
@@ -58,8 +59,7 @@ pub(crate) struct FamilyState {
     view: ArcSwapOption<View>,
     /// Whether any entry can expire. Until then reads leave the clock alone.
     is_timed: AtomicBool,
-    /// Rises by two with each view, and is odd while a TTL is changing.
-    revision: AtomicU64,
+    revision: Revision,
     pub(crate) id: FamilyId,
     pub(crate) name: String,
     pub(crate) timeline: Arc<Timeline>,
@@ -75,7 +75,7 @@ impl FamilyState {
         let state = Self {
             view: ArcSwapOption::empty(),
             is_timed: AtomicBool::new(false),
-            revision: AtomicU64::new(0),
+            revision: Revision::default(),
             id: view.tree.id,
             name: view.tree.record.name.clone(),
             timeline,
@@ -101,30 +101,15 @@ impl FamilyState {
     }
 
     /// The view and the lens of the present.
-    ///
-    /// The view comes first, so that no compaction in it has dropped what the lens would see.
     #[inline]
     pub(crate) fn present(&self, engine: &Engine) -> Result<(ViewGuard, Lens)> {
-        loop {
-            let revision = self.revision.load(Acquire);
-            let view = self.view()?;
-            let seq = self.timeline.visible();
-            if !self.is_timed() {
-                return Ok((view, Lens { seq, expiry: Default::default() }));
-            }
-            // With a time from after a write or a change of TTL that it does not see, a reader would take for expired
-            // what the next reader finds alive.
-            let now = self.timeline.now();
-            fence(Acquire);
-            let seq = self.timeline.visible();
-            let is_steady = self.timeline.source() == TimeSource::System || self.timeline.now() == now;
-            if revision % 2 == 1 {
-                drop(engine.snapshots.lock());
-            } else if is_steady && self.revision.load(SeqCst) == revision {
-                let lens = Lens::new(view.tree.ttl(), seq, now);
-                return Ok((view, lens));
-            }
-        }
+        let (view, seq, now) = self.revision.read(&(self, engine));
+        let view = view?;
+        let lens = match now {
+            Some(now) => Lens::new(view.tree.ttl(), seq, now),
+            None => Lens { seq, expiry: Default::default() },
+        };
+        Ok((view, lens))
     }
 
     /// The view and the lens of a pinned moment.
@@ -151,10 +136,7 @@ impl FamilyState {
     /// Holds readers of the present back while `change` runs. The caller holds the snapshots' lock, on which they wait.
     pub(crate) fn while_changing_ttl<T>(&self, change: impl FnOnce() -> T) -> T {
         self.mark_timed();
-        self.revision.fetch_add(1, SeqCst);
-        let changed = change();
-        self.revision.fetch_add(1, SeqCst);
-        changed
+        self.revision.holding_readers(change)
     }
 
     /// Replaces the view with a changed copy, unless the family is gone.
@@ -178,7 +160,7 @@ impl FamilyState {
             self.mark_timed();
         }
         self.view.store(Some(Arc::new(view)));
-        self.revision.fetch_add(2, SeqCst);
+        self.revision.view_changed();
     }
 
     /// Lets go of the family's memory and files. Its handles give `reason` from now on.
@@ -186,5 +168,34 @@ impl FamilyState {
         let _updating = self.updating.lock();
         self.gone.get_or_init(|| reason);
         self.view.store(None);
+    }
+}
+
+impl Present for (&FamilyState, &Engine) {
+    type View = Result<ViewGuard>;
+
+    #[inline]
+    fn view(&self) -> Self::View {
+        self.0.view()
+    }
+
+    #[inline]
+    fn visible(&self) -> SeqNo {
+        self.0.timeline.visible()
+    }
+
+    #[inline]
+    fn time_source(&self) -> Option<TimeSource> {
+        self.0.is_timed().then(|| self.0.timeline.source())
+    }
+
+    #[inline]
+    fn now(&self) -> Timestamp {
+        self.0.timeline.now()
+    }
+
+    #[cold]
+    fn wait_for_change(&self) {
+        drop(self.1.snapshots.lock());
     }
 }

@@ -6,6 +6,7 @@
 mod admin;
 mod family;
 mod resources;
+mod revision;
 mod snapshots;
 mod status;
 mod store;
@@ -121,6 +122,8 @@ impl Engine {
         let Some(failure) = self.status.close() else { return Ok(()) };
         self.signal.notify();
         let saved = if lock.is_some() { self.save() } else { Ok(()) };
+        // Handles may keep the engine for long after this.
+        self.resources.pool.as_ref().inspect(|pool| pool.stop());
         self.store.close(self.status.closed_error());
         self.committer.close();
         self.flusher.close();
