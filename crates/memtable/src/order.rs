@@ -77,8 +77,16 @@ impl OrderIndex {
             self.leaves = fresh.chunks(LEAF_KEYS_MAX * 3 / 4).map(|nodes| Sorted::new(nodes.to_vec())).collect();
             self.fences = Sorted::new(self.leaves.iter().skip(1).map(|leaf| leaf.nodes[0]).collect());
         } else {
-            sort_keys(&mut fresh, arena, order);
-            fresh.into_iter().for_each(|node| self.insert(node, arena, order));
+            // A user's comparator may panic, so its keys go in as they were written, and the next call resumes.
+            if order.is_bytewise() {
+                sort_keys(&mut fresh, arena, order);
+            } else {
+                fresh.reverse();
+            }
+            for node in fresh {
+                self.insert(node, arena, order);
+                self.newest = Some(node);
+            }
         }
         self.newest = newest;
         added

@@ -262,9 +262,11 @@ impl Compactor {
         let mut budget = CLOSING_BYTES_MAX;
         while engine.status.check_failure().is_ok() {
             let readers = engine.readers();
-            let next = catching_panics("compaction's pick", || Ok(next_task(&mut self.state.lock(), engine, &readers)));
-            let Ok(Some(mut task)) = next else { return };
-            let Some(left) = budget.checked_sub(task.remaining_bytes() + 1) else { continue };
+            let next = catching_panics("compaction's pick", || {
+                Ok(next_task(&mut self.state.lock(), engine, &readers).map(|task| (task.remaining_bytes(), task)))
+            });
+            let Ok(Some((bytes, mut task))) = next else { return };
+            let Some(left) = budget.checked_sub(bytes + 1) else { continue };
             budget = left;
             loop {
                 match task.step(engine) {

@@ -6,8 +6,8 @@ use ebbdb_base::{Result, Span};
 use ebbdb_compaction::{Job, Moment, Plan, Trigger, rescue};
 use ebbdb_manifest::Tree;
 
-use super::Lane;
 use super::compactor::{Compactor, Task, moment};
+use super::{Lane, catching_panics};
 use crate::Progress;
 use crate::engine::{Engine, FamilyState};
 
@@ -53,9 +53,12 @@ impl Compactor {
         report: &mut dyn FnMut(Progress),
     ) -> Result<bool> {
         self.state.lock().watch(family).waiting += 1;
-        let claimed = engine.wait_for(|| self.try_claim(engine, family, &choose).transpose());
+        let claim = || catching_panics("compaction's pick", || self.try_claim(engine, family, &choose));
+        let claimed = engine.wait_for(|| claim().transpose());
         let mut state = self.state.lock();
-        state.watch(family).waiting -= 1;
+        // `close` may have cleared the count meanwhile.
+        let watch = state.watch(family);
+        watch.waiting = watch.waiting.saturating_sub(1);
         state.queue(family);
         drop(state);
         engine.wake(Lane::Compaction);
