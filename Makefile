@@ -8,7 +8,7 @@ ARGS ?=
 bench: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
-.PHONY: demo test lint lint-benches lint-fuzz doc bench bench-compaction
+.PHONY: demo test kills lint lint-benches lint-fuzz doc bench bench-compaction
 
 # Loads a few million entries, reads and scans them, reopens, checks every one and prints the speed.
 demo:
@@ -16,6 +16,11 @@ demo:
 
 test:
 	$(CARGO) test --workspace --locked $(ARGS)
+
+# Kills a real writer at random moments, and checks that nothing it acknowledged is lost.
+KILLS ?= 1000
+kills:
+	KILLS=$(KILLS) $(CARGO) test --locked -p ebbdb --test engine kills:: -- --nocapture
 
 # benches/ and fuzz/ are workspaces of their own, which keeps C++ out of the main one.
 lint: lint-benches $(if $(wildcard fuzz/Cargo.toml),lint-fuzz)
