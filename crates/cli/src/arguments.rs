@@ -1,0 +1,85 @@
+//! Arguments that several commands take.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use ebbdb::{Db, Family};
+
+use crate::format::{hex, text};
+use crate::units::parse_duration;
+
+pub const DEFAULT_FAMILY: &str = "default";
+
+/// One family of a database.
+#[derive(Args)]
+pub struct OneFamily {
+    /// The database's directory
+    pub db: PathBuf,
+    /// The family
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_FAMILY, value_parser = NonEmptyStringValueParser::new())]
+    pub family: String,
+}
+
+impl OneFamily {
+    pub fn open_read_only(&self) -> Result<Family> {
+        Ok(Db::builder().open_read_only(&self.db)?.existing_family(&self.family)?)
+    }
+}
+
+/// Every family of a database, unless one is named.
+#[derive(Args)]
+pub struct Families {
+    /// The database's directory
+    pub db: PathBuf,
+    /// Only this family [default: all]
+    #[arg(long, value_name = "NAME")]
+    pub family: Option<String>,
+}
+
+impl Families {
+    pub fn chosen(&self, db: &Db) -> Result<Vec<Family>> {
+        Ok(match &self.family {
+            Some(name) => vec![db.existing_family(name)?],
+            None => db.families(),
+        })
+    }
+}
+
+/// How keys and values are spelled.
+#[derive(Args, Clone, Copy)]
+pub struct Spelling {
+    /// Keys and values are in hexadecimal, both those given and those printed
+    #[arg(long)]
+    pub hex: bool,
+}
+
+impl Spelling {
+    /// The bytes that an argument stands for. `what` names it in an error.
+    pub fn read(self, what: &str, argument: &OsStr) -> Result<Vec<u8>> {
+        self.decode(what, argument.as_encoded_bytes().to_vec())
+    }
+
+    pub fn decode(self, what: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        if self.hex { hex::decode(bytes.trim_ascii()).with_context(|| format!("bad {what}")) } else { Ok(bytes) }
+    }
+
+    /// Appends `bytes` in a form that takes one line and is safe on a terminal.
+    pub fn write(self, out: &mut Vec<u8>, bytes: &[u8]) {
+        if self.hex { hex::write_lower(out, bytes) } else { text::write_escaped(out, bytes) }
+    }
+}
+
+/// When new entries expire.
+#[derive(Args, Clone, Copy)]
+pub struct Expiry {
+    /// Create the family with this TTL, which applies to all its entries, such as 7d
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub ttl: Option<Duration>,
+    /// Expire what is written now after this long, whatever the family's TTL, such as 90s
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub lifetime: Option<Duration>,
+}

@@ -1,0 +1,49 @@
+//! One module for each command: its arguments, and their `run`.
+
+mod compact;
+mod delete;
+mod dump;
+mod get;
+mod load;
+mod put;
+mod reclaim;
+mod scan;
+mod stats;
+mod verify;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+pub use self::get::NoSuchKey;
+use crate::output::Output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    Put(put::Put),
+    Get(get::Get),
+    Delete(delete::Delete),
+    Scan(scan::Scan),
+    Load(load::Load),
+    Dump(dump::Dump),
+    Stats(stats::Stats),
+    Verify(verify::Verify),
+    Compact(compact::Compact),
+    Reclaim(reclaim::Reclaim),
+}
+
+impl Command {
+    pub fn run(self, out: &mut Output) -> Result<()> {
+        match self {
+            Self::Put(put) => put.run(),
+            Self::Get(get) => get.run(out),
+            Self::Delete(delete) => delete.run(),
+            Self::Scan(scan) => scan.run(out),
+            Self::Load(load) => load.run(out),
+            Self::Dump(dump) => dump.run(out),
+            Self::Stats(stats) => stats.run(out),
+            Self::Verify(verify) => verify.run(out),
+            Self::Compact(compact) => compact.run(out),
+            Self::Reclaim(reclaim) => reclaim.run(out),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! `ebb reclaim`
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use ebbdb::{Db, DbBuilder, ErrorKind, Family};
+use indicatif::HumanBytes;
+
+use crate::arguments::Families;
+use crate::database::{disk_bytes, write_and_close};
+use crate::output::Output;
+use crate::progress;
+use crate::units::{self, parse_duration};
+
+/// Remove what has expired, even from a disk that is nearly full
+#[derive(Args)]
+pub struct Reclaim {
+    #[command(flatten)]
+    target: Families,
+    /// First change the family's TTL to this, such as 1d. A shorter one destroys data, and needs --yes
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    ttl: Option<Duration>,
+    /// Shorten the TTL, rather than only show what would go
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Reclaim {
+    pub fn run(self, out: &mut Output) -> Result<()> {
+        self.run_with(Db::builder(), out)
+    }
+
+    fn run_with(self, builder: DbBuilder, out: &mut Output) -> Result<()> {
+        // Read-only at first: a preview changes nothing, and background work cannot free space before it is measured.
+        let families = self.target.chosen(&builder.clone().open_read_only(&self.target.db)?)?;
+        let before = disk_bytes(&families)?;
+        if let Some(ttl) = self.ttl {
+            self.confirm(&families, ttl, out)?;
+        }
+        // A table that is open keeps its space.
+        drop(families);
+
+        let after = write_and_close(builder.open(&self.target.db)?, |db| {
+            let families = self.target.chosen(db)?;
+            self.reclaim(&families)?;
+            disk_bytes(&families)
+        })?;
+        let freed = HumanBytes(before.saturating_sub(after));
+        out.report(format_args!("freed {freed}: {} before, {} now", HumanBytes(before), HumanBytes(after)));
+        Ok(())
+    }
+
+    /// Shows what the new TTL does, and refuses one that destroys data without `--yes`.
+    fn confirm(&self, families: &[Family], ttl: Duration, out: &mut Output) -> Result<()> {
+        let [family] = families else {
+            let names: Vec<_> = families.iter().map(|family| family.name()).collect();
+            bail!("--ttl changes one family; choose one of {names:?} with --family");
+        };
+        let (stats, new) = (family.stats()?, units::duration(ttl));
+        out.report(format_args!("family {:?} has {}", family.name(), units::ttl(stats.ttl)));
+        if stats.ttl.is_some_and(|old| old <= ttl) {
+            return Ok(());
+        }
+        let going = family.expired_bytes_under(ttl)?;
+        out.report(format_args!(
+            "a TTL of {new} removes about {} of its {} at once, of which {} is still live",
+            HumanBytes(going),
+            HumanBytes(stats.disk_bytes),
+            HumanBytes(going.saturating_sub(stats.expired_bytes)),
+        ));
+        if stats.ttl.is_none() {
+            out.report(format_args!("entries written without a TTL count as written now, and all go in {new}"));
+        }
+        if stats.memtable_bytes > 0 {
+            out.report("it also applies to writes that are still in the log, which these figures leave out");
+        }
+        ensure!(self.yes, "nothing was changed: a shorter TTL destroys data for good; add --yes to go ahead");
+        Ok(())
+    }
+
+    /// A family that runs out of room gets another turn after the others have freed theirs.
+    fn reclaim(&self, families: &[Family]) -> Result<()> {
+        let reclaim = |family: &Family| family.reclaim(self.ttl, progress::reporter("reclaiming"));
+        let mut short_of_room = Vec::new();
+        for family in families {
+            match reclaim(family) {
+                Err(error) if error.kind() == ErrorKind::NoSpace => short_of_room.push(family),
+                outcome => outcome?,
+            }
+        }
+        short_of_room.into_iter().try_for_each(|family| {
+            reclaim(family).with_context(|| format!("cannot finish reclaiming the family {:?}", family.name()))
+        })
+    }
+}

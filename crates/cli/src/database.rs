@@ -1,0 +1,60 @@
+//! What the commands that write have in common.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ebbdb::{Db, ErrorKind, Family, FamilyOptions, KEY_BYTES_MAX, TornTail, VALUE_BYTES_MAX};
+
+use crate::output::note;
+use crate::units;
+
+/// Does `work` on a database that was just opened for writing, and closes it, hiding the failure of neither.
+pub fn write_and_close<T>(db: Db, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    note_torn_tails(&db);
+    let outcome = work(&db);
+    let closed = db.close().context("the database did not close cleanly");
+    if let (Err(_), Err(error)) = (&outcome, &closed) {
+        note(format_args!("{error:#}"));
+    }
+    outcome.and_then(|outcome| closed.map(|()| outcome))
+}
+
+pub fn note_torn_tails(db: &Db) {
+    for TornTail { path, offset, bytes } in &db.recovery().torn_tails {
+        note(format_args!("{} at offset {offset}: left out {bytes} bytes of an unfinished write", path.display()));
+    }
+}
+
+/// Opens a family, or creates it with `options` and `ttl`. A stored TTL is never changed here: that can destroy data.
+pub fn family_to_write(db: &Db, name: &str, options: FamilyOptions, ttl: Option<Duration>) -> Result<Family> {
+    let family = match db.existing_family(name) {
+        Err(error) if error.kind() == ErrorKind::NotFound && ttl.is_some() => {
+            let family = db.family(name, options.ttl(ttl))?;
+            note(format_args!("created the family {name:?} with {}, for all its entries", units::ttl(ttl)));
+            family
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => db.family(name, options)?,
+        family => family?,
+    };
+    let stored = family.stats()?.ttl;
+    ensure!(
+        ttl.is_none() || ttl == stored,
+        "the family {name:?} exists with {}; use --lifetime for the new entries alone, or `ebb reclaim --ttl` to change \
+         the TTL of them all",
+        units::ttl(stored)
+    );
+    Ok(family)
+}
+
+/// Refuses what the engine would, before a database is created for it.
+#[inline]
+pub fn check_fits(key: &[u8], value: &[u8]) -> Result<()> {
+    ensure!(key.len() <= KEY_BYTES_MAX, "the key is over the limit of {} MiB", KEY_BYTES_MAX >> 20);
+    ensure!(value.len() <= VALUE_BYTES_MAX, "the value is over the limit of {} GiB", VALUE_BYTES_MAX >> 30);
+    Ok(())
+}
+
+/// The size of the tables of `families`.
+pub fn disk_bytes(families: &[Family]) -> Result<u64> {
+    families.iter().map(|family| Ok(family.stats()?.disk_bytes)).sum()
+}
