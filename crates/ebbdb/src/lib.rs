@@ -34,6 +34,7 @@ mod commit;
 mod engine;
 mod open;
 mod read;
+pub mod repair;
 
 pub use api::{
     Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, Progress, Reader, RunStats,
@@ -49,6 +50,7 @@ pub use ebbdb_manifest::Style;
 pub use ebbdb_wal::TornTail;
 pub use open::Recovery;
 pub use read::{Cursor, Iter};
+pub use repair::RepairReport;
 
 /// The outside world, for those who replace it: with a simulation, say, or an encrypting file system.
 pub mod env {

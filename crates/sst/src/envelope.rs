@@ -6,6 +6,7 @@ use lz4_flex::block::{CompressTable, compress_into_with_table, decompress_into, 
 
 use crate::block::PADDING;
 
+const CHECKSUM_BYTES: usize = 4;
 /// LZ4 cannot expand by more than this, so a larger claim is refused before anything is allocated.
 const EXPANSION_MAX: usize = 255;
 /// After this many blocks in a row that do not compress, only one in this many is tried.
@@ -80,4 +81,41 @@ pub(crate) fn unseal(sealed: &[u8], place: u64, out: &mut Vec<u8>) -> Result<usi
         return Err(Error::corruption("a block does not decompress"));
     }
     Ok(len)
+}
+
+/// The envelope at the front of `bytes`, going by its own lengths, for a salvage that has no index. It is not verified.
+pub(crate) fn delimit(bytes: &[u8]) -> Option<&[u8]> {
+    let (len, is_compressed, rest) = split(bytes).ok().filter(|&(len, ..)| len > 0)?;
+    let payload_len = if is_compressed { compressed_len(rest, len)? } else { len };
+    bytes.get(..(bytes.len() - rest.len() + CHECKSUM_BYTES).checked_add(payload_len)?)
+}
+
+/// How much of `input` the LZ4 sequences take that make `len` bytes.
+fn compressed_len(input: &[u8], len: usize) -> Option<usize> {
+    const MATCH_BYTES_MIN: usize = 4;
+    let extended = |nibble: u8, at: &mut usize| {
+        let (mut length, mut goes_on) = (usize::from(nibble), nibble == 15);
+        while goes_on {
+            let byte = *input.get(*at)?;
+            (*at, length, goes_on) = (*at + 1, length + usize::from(byte), byte == 255);
+        }
+        Some(length)
+    };
+    let (mut at, mut made) = (0, 0);
+    while made < len {
+        let token = *input.get(at)?;
+        at += 1;
+        let literals = extended(token >> 4, &mut at)?;
+        (at, made) = (at + literals, made + literals);
+        if made == len {
+            return Some(at);
+        }
+        let distance = u16::from_le_bytes(*input.get(at..)?.first_chunk()?);
+        if !(1..=made).contains(&distance.into()) {
+            return None;
+        }
+        at += 2;
+        made += MATCH_BYTES_MIN + extended(token & 15, &mut at)?;
+    }
+    None
 }

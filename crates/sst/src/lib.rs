@@ -11,6 +11,7 @@ mod envelope;
 mod filter;
 mod index;
 mod reader;
+mod salvage;
 mod sketch;
 mod source;
 mod summary;
@@ -21,6 +22,7 @@ mod writer;
 
 pub use cache::BlockCache;
 pub use reader::TableReader;
+pub use salvage::{Find, Salvage};
 pub use sketch::KeySketch;
 pub use source::ReadPattern;
 pub use summary::{Age, Summary};

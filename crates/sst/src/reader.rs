@@ -158,15 +158,6 @@ impl TableReader {
         self.state().blame(table, error)
     }
 
-    /// Goes to the first whole key in `block` or after it, for a salvage that steps around damage. Returns `None`
-    /// past the last block.
-    pub fn resume_at(&mut self, table: &Table, block: usize) -> Option<Result<bool>> {
-        (block < table.sections.blocks).then(|| {
-            self.state_mut().enter(table, block, Direction::Forward, false)?;
-            if self.state().cursor.has_newer() { self.step(table, Direction::Forward) } else { Ok(true) }
-        })
-    }
-
     /// The number of the current block.
     pub fn block(&self) -> usize {
         self.state().block()

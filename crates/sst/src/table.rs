@@ -286,7 +286,7 @@ fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u
     Ok(bytes)
 }
 
-fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, Summary)> {
+pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, Summary)> {
     let footer_start = file.size().saturating_sub(FOOTER_BYTES);
     let footer = read(file, path, footer_start, file.size() - footer_start)?;
     let (len, magic) = footer.split_first_chunk().unwrap_or((&[0; 8], &[]));

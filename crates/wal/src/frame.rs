@@ -18,6 +18,9 @@ pub struct LogIdentity {
 }
 
 impl LogIdentity {
+    /// What it takes after the label.
+    pub(crate) const BYTES: usize = 24;
+
     pub(crate) fn encode(&self, kind: FileKind, out: &mut Vec<u8>) {
         kind.write_label(out);
         out.extend_from_slice(&self.db.0.to_le_bytes());
@@ -27,10 +30,13 @@ impl LogIdentity {
     pub(crate) fn decode(kind: FileKind, payload: &[u8]) -> Result<Self> {
         let mut input = Decoder::new(payload);
         kind.read_label(&mut input)?;
-        let identity =
-            Self { db: DbId(u128::from_le_bytes(input.array()?)), number: u64::from_le_bytes(input.array()?) };
+        let identity = Self::decode_bare(&mut input)?;
         input.finish()?;
         Ok(identity)
+    }
+
+    pub(crate) fn decode_bare(input: &mut Decoder<'_>) -> Result<Self> {
+        Ok(Self { db: DbId(u128::from_le_bytes(input.array()?)), number: u64::from_le_bytes(input.array()?) })
     }
 
     pub(crate) fn salt(&self) -> u64 {

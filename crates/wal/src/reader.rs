@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ebbdb_base::codec::Decoder;
 use ebbdb_base::format::FileKind;
-use ebbdb_base::{Access, Error, Fs, IoContext, ReadFile, Result};
+use ebbdb_base::{Access, Error, ErrorKind, Fs, IoContext, ReadFile, Result};
 
 use crate::LogIdentity;
 use crate::frame::{FRAME_BYTES, Frame, MAGIC_BYTES};
@@ -38,8 +39,38 @@ pub struct LogReader {
 impl LogReader {
     /// Opens a log and reads its head, which is synced before anything relies on the log.
     pub fn open(fs: &dyn Fs, path: &Path, kind: FileKind) -> Result<Self> {
-        let mut log = Self {
-            file: fs.open(path, Access::Sequential).trying("open", path)?,
+        let mut log = Self::before_head(fs.open(path, Access::Sequential).trying("open", path)?, path);
+        let identity = log.read_head(kind).map_err(|error| error.at(path, 0))?;
+        Ok(log.identified(identity))
+    }
+
+    /// As [`open`](Self::open), but goes past a damaged head, and then gives its bytes too. `mend` corrects the
+    /// identity that those bytes spell; if that is still wrong, no record passes its checksum.
+    pub fn salvage(
+        file: Box<dyn ReadFile>,
+        path: &Path,
+        kind: FileKind,
+        mend: impl FnOnce(LogIdentity) -> LogIdentity,
+    ) -> Result<(Self, Option<Range<u64>>)> {
+        let mut log = Self::before_head(file, path);
+        match log.read_head(kind) {
+            Ok(identity) => return Ok((log.identified(identity), None)),
+            Err(error) if error.kind() == ErrorKind::Corruption => {}
+            Err(error) => return Err(error.at(path, 0)),
+        }
+        let mut head = vec![0; MAGIC_BYTES + FRAME_BYTES];
+        LogIdentity::default().encode(kind, &mut head);
+        let (len, identity_len) = (head.len() as u64, LogIdentity::BYTES as u64);
+        let stored = log.load(len - identity_len, identity_len)?.unwrap_or_default();
+        let stored = LogIdentity::decode_bare(&mut Decoder::new(&log.window[stored])).unwrap_or_default();
+        log.offset = len.min(log.size());
+        let damaged = 0..log.offset;
+        Ok((log.identified(mend(stored)), Some(damaged)))
+    }
+
+    fn before_head(file: Box<dyn ReadFile>, path: &Path) -> Self {
+        Self {
+            file,
             path: path.to_owned(),
             identity: LogIdentity::default(),
             salt: 0,
@@ -47,10 +78,11 @@ impl LogReader {
             record_offset: 0,
             window: Vec::new(),
             window_offset: 0,
-        };
-        log.identity = log.read_head(kind).map_err(|error| error.at(path, 0))?;
-        log.salt = log.identity.salt();
-        Ok(log)
+        }
+    }
+
+    fn identified(self, identity: LogIdentity) -> Self {
+        Self { identity, salt: identity.salt(), ..self }
     }
 
     fn read_head(&mut self, kind: FileKind) -> Result<LogIdentity> {
@@ -64,6 +96,16 @@ impl LogReader {
     /// Which log this is.
     pub fn identity(&self) -> LogIdentity {
         self.identity
+    }
+
+    /// The length of the file.
+    pub fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    /// Where the next record starts.
+    pub fn offset(&self) -> u64 {
+        self.offset
     }
 
     /// The next record, or `None` where no whole one follows. Then call [`finish`](Self::finish).

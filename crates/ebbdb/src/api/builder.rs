@@ -9,7 +9,8 @@ use ebbdb_compaction::MergeOperator;
 
 use crate::engine::Tuning;
 use crate::open::{Config, Mode, Registry, open};
-use crate::{Db, Durability, TableReads};
+use crate::repair::repair;
+use crate::{Db, Durability, Progress, RepairReport, TableReads};
 
 /// Gathers options, and opens a [`Db`].
 ///
@@ -131,6 +132,36 @@ impl DbBuilder {
     /// ones.
     pub fn open_read_only(self, path: impl AsRef<Path>) -> Result<Db> {
         self.open_as(path.as_ref(), Mode::ReadOnly)
+    }
+
+    /// Saves what can be read of the database in `source` as a new one in `target`, which must be empty or absent.
+    ///
+    /// The source is never changed, and is refused while a writer has it open. An interrupted repair leaves nothing that
+    /// opens. It holds one table in memory at a time, and needs the families' comparators. Without the manifest it may
+    /// need room for two copies of the largest family.
+    ///
+    /// **The result may be a state that the database never had**: read the report before relying on it.
+    ///
+    /// ```
+    /// use ebbdb::Db;
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let (damaged, saved) = (dir.path().join("damaged"), dir.path().join("saved"));
+    /// # Db::builder().open_or_create(&damaged)?.family("users", Default::default())?.put("u/17", "Ines")?;
+    /// let report = Db::builder().repair(&damaged, &saved, |_| {})?;
+    /// report.damage.iter().for_each(|damage| println!("{damage}"));
+    /// report.guesses.iter().for_each(|guess| println!("guess: {guess}"));
+    /// let db = Db::builder().open(&saved)?;
+    /// # assert_eq!(db.existing_family("users")?.get("u/17")?.unwrap(), "Ines");
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn repair(
+        self,
+        source: impl AsRef<Path>,
+        target: impl AsRef<Path>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<RepairReport> {
+        repair(source.as_ref(), target.as_ref(), self.config()?, &mut progress)
     }
 
     fn open_as(self, path: &Path, mode: Mode) -> Result<Db> {

@@ -10,7 +10,7 @@ use ebbdb_sst::TableDir;
 use ebbdb_wal::TornTail;
 
 /// It marks the directory as ours. RocksDB looks for the same name, and refuses what it finds in it.
-const CURRENT: &str = "CURRENT";
+pub(crate) const CURRENT: &str = "CURRENT";
 const CURRENT_DRAFT: &str = "CURRENT.new";
 const CURRENT_BYTES_MAX: u64 = 256;
 const LOCK: &str = "LOCK";
@@ -19,7 +19,7 @@ pub(crate) fn log_path(dir: &Path, number: u64) -> PathBuf {
     dir.join(format!("{number:06}.wal"))
 }
 
-pub(super) fn log_number_in(name: &str) -> Option<u64> {
+pub(crate) fn log_number_in(name: &str) -> Option<u64> {
     let number = name.strip_suffix(".wal")?.parse().ok()?;
     (log_path(Path::new(""), number) == Path::new(name)).then_some(number)
 }
@@ -29,25 +29,25 @@ fn marker(id: DbId) -> String {
     format!("{text} {:08x}\n", checksum::placed(text.as_bytes(), 0))
 }
 
-pub(super) struct Directory<'a> {
+pub(crate) struct Directory<'a> {
     env: &'a Env,
     path: PathBuf,
 }
 
 impl<'a> Directory<'a> {
-    pub(super) fn new(env: &'a Env, path: &Path) -> Result<Self> {
+    pub(crate) fn new(env: &'a Env, path: &Path) -> Result<Self> {
         if path.as_os_str().is_empty() {
             return Err(Error::invalid("the database's path is empty"));
         }
         Ok(Self { env, path: env.fs.absolute(path).trying("resolve", path)? })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// The names in it, or none if it does not exist.
-    pub(super) fn names(&self) -> Result<Vec<String>> {
+    pub(crate) fn names(&self) -> Result<Vec<String>> {
         let names = match self.env.fs.list(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             names => names.trying("list", &self.path)?,
@@ -64,25 +64,74 @@ impl<'a> Directory<'a> {
             create_with.ok_or_else(|| self.not_found())?;
             self.env.create_dirs(&self.path)?;
         }
-        let path = self.path.join(LOCK);
-        let lock = match self.env.fs.lock(&path) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                return Err(
-                    Error::new(ErrorKind::Locked, "the database is already open for writing").in_file(&self.path)
-                );
-            }
-            lock => lock.trying("lock", &path)?,
-        };
+        let lock = self.take_lock()?;
         if self.read_marker()?.is_none() {
             self.create(create_with.ok_or_else(|| self.not_found())?)?;
         }
         Ok(lock)
     }
 
-    /// The marker comes last, so a crash leaves a whole database or none. Its name is synced by the open that follows.
+    fn take_lock(&self) -> Result<DirLock> {
+        let path = self.path.join(LOCK);
+        match self.env.fs.lock(&path) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(Error::new(ErrorKind::Locked, "the database is already open for writing").in_file(&self.path))
+            }
+            lock => lock.trying("lock", &path),
+        }
+    }
+
+    /// Takes the lock if that changes nothing and is allowed, as on a read-only disk it is not. Fails if a writer has it.
+    pub(crate) fn exclude_writers(&self) -> Result<Option<DirLock>> {
+        match self.names()?.iter().any(|name| name == LOCK).then(|| self.take_lock()) {
+            Some(Err(error)) if error.kind() == ErrorKind::Locked => Err(error),
+            lock => Ok(lock.and_then(Result::ok)),
+        }
+    }
+
+    /// Refuses a directory that holds anything but a lock file, which is all that a failed [`fill`](Self::fill) leaves.
+    pub(crate) fn check_empty(&self) -> Result<()> {
+        let names = match self.env.fs.list(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            names => names.trying("list", &self.path)?,
+        };
+        match names.iter().filter(|name| *name != LOCK).min() {
+            Some(name) => {
+                Err(Error::invalid(format!("the directory is not empty: it holds {name:?}")).in_file(&self.path))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a database of the synced files that `write` puts in this empty directory, and the catalog that it gives.
+    /// After an error it removes them, as far as it can.
+    pub(crate) fn fill<T>(&self, write: impl FnOnce() -> Result<(Catalog, T)>) -> Result<T> {
+        self.env.create_dirs(&self.path)?;
+        let _lock = self.take_lock()?;
+        self.check_empty()?;
+        let filled = write().and_then(|(catalog, outcome)| {
+            self.publish(&catalog)?;
+            self.env.sync_dir(&self.path).map(|()| outcome)
+        });
+        filled.inspect_err(|_| _ = self.clear())
+    }
+
+    /// The marker goes first, so that what a failure leaves is whole or does not open.
+    fn clear(&self) -> Result<()> {
+        let remove = |name: &str| self.env.remove_if_present(&self.path.join(name));
+        remove(CURRENT)?;
+        self.remove_orphans(&Catalog::default())?;
+        [CURRENT_DRAFT, MANIFEST_NAME].into_iter().try_for_each(remove)
+    }
+
+    /// The marker's name is synced by the open that follows.
     fn create(&self, time_source: TimeSource) -> Result<()> {
-        let catalog = Catalog { id: DbId(self.env.entropy.unique()), time_source, next_log: 1, ..Catalog::default() };
-        ManifestWriter::new(self.env.clone(), &self.path, 0).rewrite(&catalog)?;
+        self.publish(&Catalog { id: DbId(self.env.entropy.unique()), time_source, next_log: 1, ..Catalog::default() })
+    }
+
+    /// The marker comes last, so a crash leaves a whole database or none.
+    fn publish(&self, catalog: &Catalog) -> Result<()> {
+        ManifestWriter::new(self.env.clone(), &self.path, 0).rewrite(catalog)?;
         let (draft, path) = (self.path.join(CURRENT_DRAFT), self.path.join(CURRENT));
         self.env.remove_if_present(&draft)?;
         let file = self.env.fs.create_new(&draft).trying("create", &draft)?;
@@ -103,7 +152,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The database's id, or `None` if there is surely no database here.
-    fn read_marker(&self) -> Result<Option<DbId>> {
+    pub(crate) fn read_marker(&self) -> Result<Option<DbId>> {
         let path = self.path.join(CURRENT);
         let file = match self.env.fs.open(&path, Access::Sequential) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return self.check_unused().map(|()| None),
@@ -149,7 +198,7 @@ impl<'a> Directory<'a> {
         }
     }
 
-    fn not_found(&self) -> Error {
+    pub(crate) fn not_found(&self) -> Error {
         Error::new(ErrorKind::NotFound, "there is no database here").in_file(&self.path)
     }
 

@@ -12,8 +12,7 @@ use ebbdb_manifest::{ManifestWriter, TimeSource};
 use ebbdb_sst::TableDir;
 use parking_lot::Mutex;
 
-use self::directory::Directory;
-pub(crate) use self::directory::log_path;
+pub(crate) use self::directory::{CURRENT, Directory, log_number_in, log_path};
 pub use self::recovery::Recovery;
 use self::recovery::recover;
 pub(crate) use self::registry::Registry;

@@ -5,5 +5,6 @@ mod closing;
 mod invariants;
 mod kills;
 mod panics;
+mod repair;
 mod sharing;
 mod support;

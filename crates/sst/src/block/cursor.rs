@@ -143,6 +143,11 @@ pub(crate) struct BlockCursor {
 }
 
 impl BlockCursor {
+    /// Whether `block` ends as a block does.
+    pub(crate) fn has_layout(block: &[u8]) -> bool {
+        Layout::default().parse(block).is_ok()
+    }
+
     /// Takes up the block that is now in `bytes`.
     #[inline]
     pub(crate) fn open(&mut self) -> Result<()> {

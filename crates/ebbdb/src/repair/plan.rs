@@ -1,0 +1,163 @@
+//! Decides which families the new database has, and which parts of which tables go into each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ebbdb_base::{FamilyId, KeyOrder, Result, SeqNo, Span, TableId, Timestamp};
+use ebbdb_manifest::{Catalog, FamilyRecord, Tier, TimeSource};
+
+use super::manifest::Testimony;
+use super::source::{FoundTable, Source};
+use super::tables::Piece;
+use super::{Guess, RepairReport};
+use crate::open::Registry;
+
+pub(super) struct Plan {
+    /// The new catalog, as yet with no runs or logs.
+    pub(super) catalog: Catalog,
+    pub(super) contents: BTreeMap<FamilyId, Contents>,
+    /// Tables of no known family.
+    pub(super) strays: Vec<TableId>,
+}
+
+pub(super) enum Contents {
+    /// Newest first.
+    Runs(Vec<(Tier, Vec<Piece>)>),
+    /// In no order.
+    Heap(Vec<Piece>),
+}
+
+impl Plan {
+    pub(super) fn from_manifest(testimony: &Testimony) -> Self {
+        let runs = |record: &FamilyRecord| {
+            Contents::Runs(
+                record.runs.iter().map(|run| (run.tier, run.tables.iter().map(Piece::of).collect())).collect(),
+            )
+        };
+        let contents = testimony.catalog.families.iter().map(|(&id, record)| (id, runs(record))).collect();
+        Self { catalog: emptied(&testimony.catalog), contents, strays: Vec::new() }
+    }
+
+    /// Goes by the tables' origins, and by whatever the manifest adds to them.
+    pub(super) fn from_tables(
+        source: &Source<'_>,
+        testimony: &Testimony,
+        registry: &Registry,
+        default_time_source: TimeSource,
+        report: &mut RepairReport,
+    ) -> Result<Self> {
+        report.guesses.push(Guess::Shape);
+        let mut catalog = known_families(source, testimony);
+        if !testimony.has_edits && source.tables.values().all(|table| table.origin.is_none()) {
+            catalog.time_source = default_time_source;
+            report.guesses.push(Guess::TimeSource);
+        }
+        let options =
+            |record: &Arc<FamilyRecord>| Guess::Options { family: record.name.clone(), ttl: record.ttl.ttl() };
+        report.guesses.extend(catalog.families.values().map(options));
+
+        let limits = limits(source, testimony);
+        let mut heaps: BTreeMap<FamilyId, Vec<Piece>> = BTreeMap::new();
+        let mut strays = Vec::new();
+        let named = testimony.catalog.entries().map(|entry| entry.file.id);
+        for id in source.tables.keys().copied().chain(named).collect::<BTreeSet<_>>() {
+            let (found, known) = (source.tables.get(&id), testimony.entries.get(&id));
+            let origin = found.and_then(|found| found.origin.as_ref());
+            let Some(family) = known.map(|known| known.0).or(origin.map(|origin| origin.family)) else {
+                strays.push(id);
+                continue;
+            };
+            let Some(record) = catalog.families.get(&family) else {
+                strays.extend((found.is_some() && origin.is_none() && !testimony.is_dropped(family)).then_some(id));
+                continue;
+            };
+            let whole =
+                found.and_then(|found| found.summary.as_ref()).map_or(Span::ALL, |summary| summary.span.clone());
+            let spans = narrow(whole, limits.get(&id).map_or(&[], Vec::as_slice), &registry.order(record)?);
+            let piece = match (known, found) {
+                (Some((_, entry)), _) => Piece::of(entry),
+                (None, Some(found)) if !spans.is_empty() => unlisted_piece(id, found, report),
+                (None, _) => continue,
+            };
+            heaps.entry(family).or_default().extend(spans.into_iter().map(|span| Piece { span, ..piece.clone() }));
+        }
+        let contents = heaps.into_iter().map(|(id, pieces)| (id, Contents::Heap(pieces))).collect();
+        Ok(Self { catalog, contents, strays })
+    }
+
+    /// A table for each time that one is read.
+    pub(super) fn tables(&self) -> Vec<TableId> {
+        let pieces = self.contents.values().flat_map(|contents| match contents {
+            Contents::Runs(runs) => runs.iter().flat_map(|(_, pieces)| pieces).collect::<Vec<_>>(),
+            Contents::Heap(pieces) => pieces.iter().collect(),
+        });
+        pieces.map(|piece| piece.id).chain(self.strays.iter().copied()).collect()
+    }
+}
+
+/// A family with default options, under a name like `wanted` that no other has.
+pub(super) fn made_up_family(catalog: &Catalog, mut wanted: String) -> Arc<FamilyRecord> {
+    while catalog.families.values().any(|family| family.name == wanted) {
+        wanted.push('_');
+    }
+    Arc::new(FamilyRecord { name: wanted, comparator: KeyOrder::BYTEWISE_NAME.to_owned(), ..FamilyRecord::default() })
+}
+
+fn emptied(catalog: &Catalog) -> Catalog {
+    let mut catalog = Catalog { logs: Vec::new(), next_log: 1, ..catalog.clone() };
+    catalog.families.values_mut().for_each(|record| Arc::make_mut(record).runs.clear());
+    catalog
+}
+
+/// Every family that is not known to be dropped, as the latest witness describes it.
+fn known_families(source: &Source<'_>, testimony: &Testimony) -> Catalog {
+    let mut catalog = emptied(&testimony.catalog);
+    let mut dates: BTreeMap<FamilyId, (SeqNo, Timestamp, Timestamp)> = BTreeMap::new();
+    for (&id, record) in &catalog.families {
+        dates.insert(id, (record.ttl.last_change(), catalog.time, catalog.wall));
+    }
+    for (summary, origin) in
+        source.tables.values().filter_map(|table| table.summary.as_ref().zip(table.origin.as_ref()))
+    {
+        (catalog.time_source, catalog.time) = (origin.time_source, catalog.time.max(origin.time));
+        catalog.wall = catalog.wall.max(summary.age.newest);
+        catalog.next_family = catalog.next_family.max(origin.family.0.saturating_add(1));
+        let date = (origin.record.ttl.last_change(), origin.time, summary.age.newest);
+        if !testimony.is_dropped(origin.family) && dates.get(&origin.family).is_none_or(|&known| known < date) {
+            dates.insert(origin.family, date);
+            catalog.families.insert(origin.family, origin.record.clone());
+        }
+    }
+    // A name is free again only once its family is dropped.
+    let holders: BTreeMap<_, _> = catalog.families.iter().map(|(&id, record)| (record.name.clone(), id)).collect();
+    catalog.families.retain(|id, record| holders[&record.name] == *id);
+    catalog
+}
+
+/// For each table, every statement of what still counts of it. That only ever shrinks, so all of them hold.
+fn limits(source: &Source<'_>, testimony: &Testimony) -> BTreeMap<TableId, Vec<Vec<Span>>> {
+    let mut listed: BTreeMap<TableId, Vec<Span>> = BTreeMap::new();
+    testimony.catalog.entries().for_each(|entry| listed.entry(entry.file.id).or_default().push(entry.span.clone()));
+    let origins = source.tables.values().filter_map(|table| table.origin.as_ref());
+    let mut limits: BTreeMap<TableId, Vec<Vec<Span>>> = BTreeMap::new();
+    for (&id, spans) in origins.flat_map(|origin| &origin.remnants).chain(&listed) {
+        limits.entry(id).or_default().push(spans.clone());
+    }
+    limits
+}
+
+fn narrow(whole: Span, limits: &[Vec<Span>], order: &KeyOrder) -> Vec<Span> {
+    limits.iter().fold(vec![whole], |spans, limit| {
+        spans.iter().flat_map(|span| limit.iter().filter_map(|other| span.intersection(other, order))).collect()
+    })
+}
+
+fn unlisted_piece(id: TableId, found: &FoundTable, report: &mut RepairReport) -> Piece {
+    let plain = Piece::plain(id, Span::ALL);
+    let Some((origin, after)) = found.origin.as_ref().and_then(|origin| Some((origin, origin.loaded_after?))) else {
+        return plain;
+    };
+    report.guesses.push(Guess::Load { path: found.path.clone() });
+    let time_override = origin.record.ttl.ttl().map(|_| origin.time);
+    Piece { seq_override: Some(after.plus(1).min(SeqNo::MAX)), time_override, ..plain }
+}

@@ -1,0 +1,141 @@
+//! Reads what is left of a damaged table. It needs neither the index nor the summary: each block says how long it is,
+//! and its checksum passes only at its own offset in its own table.
+
+use std::ops::Range;
+use std::path::Path;
+
+use ebbdb_base::{Error, ErrorKind, IoContext, ReadFile, Result, TableId, Version, checksum};
+
+use crate::block::BlockCursor;
+use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
+use crate::table::{place, read_summary};
+use crate::{Summary, envelope};
+
+/// How far into its envelope the summary's magic number can be, after the length and the start of an LZ4 sequence.
+const MAGIC_OFFSET_MAX: usize = 64;
+
+/// A table's file, in memory.
+pub struct Salvage {
+    bytes: Vec<u8>,
+    id: TableId,
+    summary: Option<(Sections, Summary)>,
+    /// Where the summary ends, if it was found.
+    summary_end: usize,
+}
+
+/// What a [`Salvage`] comes upon, in the order of the file.
+#[derive(Debug)]
+pub enum Find<'a> {
+    /// A version from an intact block.
+    Entry {
+        /// Its key.
+        key: &'a [u8],
+        /// The version.
+        version: Version<'a>,
+        /// Whether it was written after a newer version of the key.
+        has_newer: bool,
+        /// Whether it was written before an older one.
+        has_older: bool,
+    },
+    /// Bytes that may have held entries. If the summary is lost, the last such range runs to the end of the file.
+    Gap(Range<u64>),
+    /// Damaged bytes that held no entries.
+    Blemish(Range<u64>),
+}
+
+impl Salvage {
+    /// Which table the file holds and its summary, if that is intact. Only a damaged file is read whole.
+    pub fn identify(file: &dyn ReadFile, path: &Path) -> Result<Option<(TableId, Summary)>> {
+        match read_summary(file, path) {
+            Ok((id, _, summary)) => Ok(Some((id, summary))),
+            Err(error) if error.kind() != ErrorKind::Corruption => Err(error),
+            Err(_) => {
+                let Self { id, summary, .. } = Self::read(file, path, TableId(0))?;
+                Ok(summary.map(|(_, summary)| (id, summary)))
+            }
+        }
+    }
+
+    /// Reads the file, which is taken to hold the table `id` unless its summary says otherwise.
+    pub fn read(file: &dyn ReadFile, path: &Path, id: TableId) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let len = usize::try_from(file.size()).ok().filter(|&len| bytes.try_reserve_exact(len).is_ok());
+        bytes.resize(len.ok_or_else(|| Error::unsupported("the file does not fit in memory").in_file(path))?, 0);
+        file.read_exact_at(&mut bytes, 0).trying("read", path)?;
+        Ok(match find_summary(&bytes) {
+            Some((summary_end, (id, sections, summary))) => {
+                Self { bytes, id, summary: Some((sections, summary)), summary_end }
+            }
+            None => Self { bytes, id, summary: None, summary_end: 0 },
+        })
+    }
+
+    /// Shows `visit` every entry that can be read, and the damage between them.
+    pub fn walk(&self, mut visit: impl FnMut(Find<'_>) -> Result<()>) -> Result<()> {
+        let data_len = self.summary.as_ref().map_or(self.bytes.len(), |(sections, _)| sections.data_len as usize);
+        let mut cursor = BlockCursor::default();
+        let (mut good_end, mut at) = (0, 0);
+        while at < data_len {
+            let Some(len) = self.load_block(&self.bytes[at..data_len], at, &mut cursor) else {
+                at += 1;
+                continue;
+            };
+            if good_end < at {
+                visit(Find::Gap(good_end as u64..at as u64))?;
+            }
+            let mut step = cursor.first().map(|()| true);
+            while let Ok(true) = step {
+                let (has_newer, has_older) = (cursor.has_newer(), cursor.has_older());
+                visit(Find::Entry { key: cursor.key(), version: cursor.version(), has_newer, has_older })?;
+                step = cursor.next();
+            }
+            good_end = if step.is_ok() { at + len } else { at };
+            at += len;
+        }
+        if good_end < data_len || self.summary.is_none() {
+            visit(Find::Gap(good_end as u64..data_len as u64))?;
+        }
+        self.blemishes().try_for_each(|bytes| visit(Find::Blemish(bytes)))
+    }
+
+    /// Puts the block at the front of `rest` in `cursor`, if one is there, and gives the length of its envelope.
+    fn load_block(&self, rest: &[u8], offset: usize, cursor: &mut BlockCursor) -> Option<usize> {
+        let sealed = envelope::delimit(rest)?;
+        // Any bytes can claim to be a long uncompressed block, so its layout is looked at before it is hashed.
+        if let (len, false, payload) = envelope::split(sealed).ok()?
+            && !BlockCursor::has_layout(&payload[..len])
+        {
+            return None;
+        }
+        cursor.bytes.len = envelope::unseal(sealed, place(self.id, offset as u64), &mut cursor.bytes.own).ok()?;
+        cursor.open().ok().map(|()| sealed.len())
+    }
+
+    /// The lookup section and the footer, if they are damaged.
+    fn blemishes(&self) -> impl Iterator<Item = Range<u64>> {
+        self.summary.iter().flat_map(|(sections, _)| {
+            let lookup = sections.data_len..sections.data_len + sections.lookup_len();
+            let bytes = &self.bytes[lookup.start as usize..lookup.end as usize];
+            let is_lookup_intact = sections.lookup_checksum == checksum::placed(bytes, place(self.id, lookup.start));
+            let footer_start = self.summary_end as u64;
+            let is_footer_intact =
+                self.bytes[self.summary_end..] == [(footer_start - lookup.end).to_le_bytes(), TABLE.magic].concat();
+            let footer = footer_start..(footer_start + FOOTER_BYTES).max(self.bytes.len() as u64);
+            [(!is_lookup_intact).then_some(lookup), (!is_footer_intact).then_some(footer)].into_iter().flatten()
+        })
+    }
+}
+
+/// Finds the summary without the footer, by the magic number at its start, which compression leaves as it is. Gives
+/// its end too.
+fn find_summary(bytes: &[u8]) -> Option<(usize, (TableId, Sections, Summary))> {
+    let magics = bytes.windows(TABLE.magic.len()).enumerate().rev().filter(|(_, window)| *window == TABLE.magic);
+    let mut unsealed = Vec::new();
+    magics.flat_map(|(at, _)| (at.saturating_sub(MAGIC_OFFSET_MAX)..at).rev()).find_map(|start| {
+        let sealed = envelope::delimit(&bytes[start..])?;
+        let len = envelope::unseal(sealed, start as u64, &mut unsealed).ok()?;
+        let (id, sections, summary) = summary::decode(&unsealed[..len]).ok()?;
+        let is_in_place = sections.data_len + sections.lookup_len() == start as u64;
+        is_in_place.then_some((start + sealed.len(), (id, sections, summary)))
+    })
+}
