@@ -8,6 +8,8 @@
 mod arena;
 mod cursor;
 mod hash_index;
+#[cfg(test)]
+mod interleavings;
 mod order;
 mod sort;
 mod sync;

@@ -4,6 +4,8 @@
 
 pub mod batch;
 mod frame;
+#[cfg(test)]
+mod interleavings;
 mod reader;
 mod writer;
 

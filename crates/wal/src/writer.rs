@@ -1,16 +1,20 @@
 //! Appends records to a log, and syncs it for any number of waiting threads at once.
 
 use std::path::{Path, PathBuf};
+#[cfg(not(test))]
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::format::FileKind;
 use ebbdb_base::{Error, Fs, IoContext, Result, WriteFile};
+#[cfg(not(test))]
 use parking_lot::{Condvar, Mutex};
 
 use crate::LogIdentity;
 use crate::frame::{FRAME_BYTES, Frame};
+#[cfg(test)]
+use crate::interleavings::{AtomicU64, Condvar, Mutex};
 
 /// The log goes to the device in pieces of this size as it grows, so that the sync at its end is short.
 const WRITEBACK_BYTES: u64 = 2 << 20;

@@ -1,0 +1,162 @@
+//! Runs a writer and readers under `shuttle`, which switches threads at each publication and observation.
+//!
+//! That checks the order of publication. The memory ordering of each is fixed, in [`crate::sync`].
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ebbdb_base::{Cursor, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, SeqNo, Stamp, Version};
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::sync::{Mutex, MutexGuard};
+use shuttle::{Config, Runner, thread};
+
+use crate::sync::Published;
+use crate::words::Words;
+use crate::{Memtable, MemtableCursor, MemtableWriter};
+
+const SCHEDULES: usize = 1000;
+
+pub(crate) fn switch() {
+    thread::sleep(Duration::ZERO);
+}
+
+/// Readers exclude each other too, because under it they may wait in a `OnceLock`, which the checker cannot see.
+#[derive(Debug, Default)]
+pub(crate) struct RwLock<T>(Mutex<T>);
+
+impl<T> RwLock<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    pub(crate) fn read(&self) -> MutexGuard<'_, T> {
+        self.write()
+    }
+
+    pub(crate) fn write(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+}
+
+/// One scheduler switches often. The other switches seldom, and so fits a whole call into a narrow gap.
+fn explore(race: impl Fn() + Clone + Send + Sync + 'static) {
+    Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), Config::new()).run(race.clone());
+    Runner::new(PctScheduler::new_from_seed(1, 3, SCHEDULES), Config::new()).run(race);
+}
+
+/// Write `seq`, from 1 on, goes to the key `keys[seq - 1]`, and has `value_bytes` that follow from `seq`.
+#[derive(Clone)]
+struct Script {
+    keys: Vec<u8>,
+    value_bytes: usize,
+    /// How many writes there are before the readers start.
+    prepared: usize,
+}
+
+impl Script {
+    /// `read` runs on two threads, and is told how many writes had returned before it was called.
+    fn race(self, read: fn(&Self, &Arc<Memtable>, usize)) {
+        let script = Arc::new(self);
+        explore(move || {
+            let mut writer = MemtableWriter::new(KeyOrder::default(), &MemoryAccount::default(), 0);
+            (1..=script.prepared).for_each(|seq| script.write(&mut writer, seq));
+            let written = Arc::new(AtomicU64::new(script.prepared as u64));
+            let readers = [(); 2].map(|()| {
+                let (script, table, written) = (script.clone(), writer.table().clone(), written.clone());
+                thread::spawn(move || (0..2).for_each(|_| read(&script, &table, written.observe() as usize)))
+            });
+            for seq in script.prepared + 1..=script.keys.len() {
+                script.write(&mut writer, seq);
+                written.publish(seq as u64);
+            }
+            readers.into_iter().for_each(|reader| reader.join().unwrap());
+            read(&script, writer.table(), script.keys.len());
+        });
+    }
+
+    fn write(&self, writer: &mut MemtableWriter, seq: usize) {
+        let (key, value) = ([self.keys[seq - 1]], vec![seq as u8; self.value_bytes]);
+        let version = Version { seq: SeqNo(seq as u64), kind: Kind::Put, stamp: Stamp::Timeless, value: &value };
+        writer.insert(&key, KeyHash::of(&key), &version);
+    }
+
+    /// Checks that a version is whole and is this key's, and gives its number.
+    fn seq_of(&self, key: &[u8], version: &Version<'_>) -> usize {
+        let seq = version.seq.0 as usize;
+        assert_eq!((key, version.value), (&self.keys[seq - 1..seq], &*vec![seq as u8; self.value_bytes]));
+        seq
+    }
+
+    /// A get must find all the key's versions up to `written` or some later write, with no gap.
+    fn check_get(&self, table: &Memtable, key: u8, written: usize) {
+        let key = &[key];
+        let found: Vec<_> = table.versions(key, KeyHash::of(key)).map(|version| self.seq_of(key, &version)).collect();
+        let last = found.first().map_or(written, |&newest| newest.max(written));
+        assert_eq!(found, (1..=last).rev().filter(|seq| self.keys[seq - 1] == key[0]).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_grown_array_of_words_is_filled_before_it_is_seen() {
+    explore(|| {
+        let words = Arc::new(Words::default());
+        let shared = words.clone();
+        let reader = thread::spawn(move || {
+            let mut least = 0;
+            for _ in 0..3 {
+                let seen: Vec<_> = shared.current().iter().map(Published::observe).collect();
+                assert!(seen.len() >= least && seen.iter().all(|&word| word == seen.len() as u64), "{seen:?}");
+                least = seen.len();
+            }
+        });
+        for len in 1..=3 {
+            words.replace(8 * (len + 1), |new| new.iter().for_each(|word| word.store(len as u64, Relaxed)));
+        }
+        reader.join().unwrap();
+    });
+}
+
+#[test]
+fn the_hash_index_loses_no_key_while_it_grows() {
+    Script { keys: (0..23).collect(), value_bytes: 1, prepared: 19 }.race(|script, table, written| {
+        [0, 19, 20, 21, 22].into_iter().for_each(|key| script.check_get(table, key, written));
+    });
+}
+
+/// The values are so large that each takes a new chunk, and the list of chunks grows too.
+#[test]
+fn a_chain_of_versions_is_whole_and_has_no_gap() {
+    Script { keys: vec![0, 0, 0, 0, 0, 1, 0, 1, 0], value_bytes: 1000, prepared: 4 }.race(|script, table, written| {
+        [0, 1].into_iter().for_each(|key| script.check_get(table, key, written));
+    });
+}
+
+#[test]
+fn the_list_of_writes_has_no_gap_and_gets_find_all_that_it_has() {
+    Script { keys: vec![0, 1, 0, 2], value_bytes: 1, prepared: 0 }.race(|script, table, written| {
+        let listed: Vec<_> = table.writes().map(|(key, version)| script.seq_of(key, &version)).collect();
+        assert!(listed.len() >= written && listed.iter().copied().eq((1..=listed.len()).rev()), "{listed:?}");
+        script.keys[..listed.len()].iter().rev().for_each(|&key| script.check_get(table, key, listed.len()));
+    });
+}
+
+/// Each reader's seek reorders the keys under the other's cursor, both by insertion and by a new sort.
+#[test]
+fn a_cursor_sees_each_earlier_key_once_while_others_catch_up() {
+    let keys = vec![10, 20, 30, 40, 50, 60, 35, 5, 20, 65, 45];
+    Script { keys, value_bytes: 1, prepared: 6 }.race(|script, table, written| {
+        let direction = if written.is_multiple_of(2) { Direction::Forward } else { Direction::Backward };
+        let mut cursor = MemtableCursor::new(table.clone());
+        let mut seen = Vec::new();
+        let start = if direction == Direction::Forward { Edge::Min } else { Edge::Max };
+        let mut has_key = cursor.seek(start, direction).unwrap();
+        while has_key {
+            seen.push(script.keys[script.seq_of(cursor.key(), &cursor.version()) - 1]);
+            has_key = cursor.step(direction).unwrap();
+        }
+        assert!(seen.is_sorted_by(|left, right| left != right && (left < right) == (direction == Direction::Forward)));
+        assert!(script.keys[..written].iter().all(|key| seen.contains(key)), "{seen:?} after {written} writes");
+    });
+}
