@@ -58,3 +58,23 @@ pub fn check_fits(key: &[u8], value: &[u8]) -> Result<()> {
 pub fn disk_bytes(families: &[Family]) -> Result<u64> {
     families.iter().map(|family| Ok(family.stats()?.disk_bytes)).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use ebbdb::Durability;
+    use ebbdb_testkit::World;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_close_fails_the_command() {
+        let world = World::new(1);
+        let db = Db::builder().env(world.env()).durability(Durability::Unlogged).open_or_create("/db").unwrap();
+        let outcome = write_and_close(db, |db| {
+            db.family("default", FamilyOptions::default())?.put("key", "value")?;
+            world.fs.set_capacity(Some(0));
+            Ok(())
+        });
+        assert_eq!(outcome.unwrap_err().to_string(), "the database did not close cleanly");
+    }
+}

@@ -94,3 +94,66 @@ impl Reclaim {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use ebbdb::{FamilyOptions, Stamp};
+    use ebbdb_testkit::{Crash, Rng, World};
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_hours(1);
+    const ENTRIES: u32 = 20_000;
+
+    fn builder(world: &World) -> DbBuilder {
+        Db::builder().env(world.env()).memory(1 << 20)
+    }
+
+    /// A disk that is 99% full, on which a process has crashed with more in the log of "first" than is free.
+    /// "seen" has a TTL of 4 hours, and each entry is `age_of` its number old.
+    fn full_disk(age_of: fn(u32) -> Duration) -> World {
+        let (world, mut rng) = (World::new(1), Rng::new(1));
+        let db = builder(&world).open_or_create("/db").unwrap();
+        let first = db.family("first", FamilyOptions::default()).unwrap();
+        let seen = db.family("seen", FamilyOptions::default().ttl(4 * HOUR)).unwrap();
+        let mut noise = || (0..64).flat_map(|_| rng.next_u64().to_le_bytes()).collect::<Vec<_>>();
+        let mut loader = seen.loader().unwrap();
+        for number in 0..ENTRIES {
+            loader.put_stamped(number.to_be_bytes(), noise(), Stamp::Written(db.now().minus(age_of(number)))).unwrap();
+        }
+        loader.finish().unwrap();
+        db.settle().unwrap();
+        (0..300u32).for_each(|number| first.put(number.to_be_bytes(), noise()).unwrap());
+        let crashed = world.fork(Crash::Process);
+        crashed.fs.set_capacity(Some(crashed.fs.used_bytes() * 100 / 99));
+        crashed
+    }
+
+    /// Reclaims, and checks that the space is back and the entries left are those under two hours old.
+    fn check_rescue(world: &World, age_of: fn(u32) -> Duration, family: Option<&str>, ttl: Option<Duration>) {
+        let before = world.fs.used_bytes();
+        let target = Families { db: "/db".into(), family: family.map(str::to_owned) };
+        Reclaim { target, ttl, yes: true }.run_with(builder(world), &mut Output::new(io::sink())).unwrap();
+        assert!(world.fs.used_bytes() < before * 6 / 10, "{} of {before} bytes are left", world.fs.used_bytes());
+
+        let db = builder(world).open_read_only("/db").unwrap();
+        db.verify(|_| {}).unwrap();
+        let keys = |name| db.existing_family(name).unwrap().iter().map(|entry| entry.unwrap().0.to_vec());
+        assert!(keys("seen").eq((0..ENTRIES).filter(|&number| age_of(number) < 2 * HOUR).map(u32::to_be_bytes)));
+        assert_eq!(keys("first").count(), 300);
+    }
+
+    #[test]
+    fn a_full_disk_is_rescued_whether_old_entries_are_together_or_in_every_table() {
+        let together: fn(u32) -> Duration = |number| 3 * HOUR * u32::from(number < ENTRIES / 2);
+        let in_every_table: fn(u32) -> Duration = |number| 3 * HOUR * (number % 2);
+        for age_of in [together, in_every_table] {
+            check_rescue(&full_disk(age_of), age_of, Some("seen"), Some(2 * HOUR));
+            let later = full_disk(age_of);
+            later.clock.advance(2 * HOUR);
+            check_rescue(&later, age_of, None, None);
+        }
+    }
+}
