@@ -65,7 +65,7 @@ impl Retention<'_> {
                 let deleted_below = input.deleted_below(lens.seq);
                 let mut version = input.version();
                 let verdict = lens.judge(&version, deleted_below);
-                version.stamp = self.ttl.effective_stamp(version.stamp, version.seq);
+                version.stamp = self.ttl.stamp_as_of(lens.seq, version.stamp, version.seq);
                 let base = match verdict {
                     Verdict::Skip => None,
                     Verdict::Operand => {
