@@ -20,11 +20,20 @@
 mod clock;
 mod entropy;
 mod fs;
+#[allow(dead_code, reason = "the simulation is yet to come")]
+mod history;
+mod model;
 mod rng;
+#[allow(dead_code, unused_imports, reason = "the simulation is yet to come")]
+mod runner;
+mod watchdog;
+pub mod workload;
 mod world;
 
 pub use clock::SimClock;
 pub use entropy::SimEntropy;
 pub use fs::{Crash, Failure, Fault, Op, OpKind, SimFs, Survival, SyncSite};
 pub use rng::Rng;
+pub use runner::{Outcome, Runner, Violation, check};
+pub use watchdog::guarded;
 pub use world::World;

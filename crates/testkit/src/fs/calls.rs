@@ -22,6 +22,7 @@ impl SimFs {
         let mut controls = self.0.controls.lock();
         op.number = controls.op_count;
         controls.op_count += 1;
+        controls.mutation_count += u64::from(op.kind.mutates());
         if let Some(hook) = controls.hook.clone() {
             drop(controls);
             hook(self, op);
@@ -151,7 +152,10 @@ impl Drop for Handle {
 
 impl WriteFile for Handle {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        let write = |bytes| self.fs.0.tree.lock().append(self.id, bytes);
+        let write = |bytes| {
+            let written = self.fs.0.tree.lock().append(self.id, bytes);
+            written.inspect_err(|_| self.fs.0.controls.lock().faults_fired += 1)
+        };
         let write_prefix = |progress, mut rng: Rng| {
             if progress == Progress::Partial {
                 // The injected error is the one reported, even if the disk is also full.

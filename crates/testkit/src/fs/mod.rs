@@ -47,6 +47,7 @@ type Hook = Arc<dyn Fn(&SimFs, &Op<'_>) + Send + Sync>;
 #[derive(Default)]
 struct Controls {
     op_count: u64,
+    mutation_count: u64,
     hook: Option<Hook>,
     faults: Vec<Fault>,
     faults_fired: u64,
@@ -83,6 +84,11 @@ impl SimFs {
         self.0.controls.lock().op_count
     }
 
+    /// How many of those [mutate](OpKind::mutates).
+    pub fn mutation_count(&self) -> u64 {
+        self.0.controls.lock().mutation_count
+    }
+
     /// Calls `hook`, in place of any earlier one, before each operation and on its thread. No lock is held, so it may
     /// fork, inject a fault into this very operation, or block to make the device slow.
     pub fn before_each_op(&self, hook: impl Fn(&SimFs, &Op<'_>) + Send + Sync + 'static) {
@@ -109,7 +115,20 @@ impl SimFs {
         self.0.controls.lock().faults.clear();
     }
 
-    /// How many operations an injected fault has failed.
+    /// Holds the armed faults back while `work` runs.
+    pub fn without_faults<T>(&self, work: impl FnOnce() -> T) -> T {
+        let armed = std::mem::take(&mut self.0.controls.lock().faults);
+        let result = work();
+        self.0.controls.lock().faults.splice(..0, armed);
+        result
+    }
+
+    /// Whether a fault is armed or the capacity is limited.
+    pub fn may_fail(&self) -> bool {
+        self.capacity().is_some() || !self.0.controls.lock().faults.is_empty()
+    }
+
+    /// How many operations an injected fault or the capacity has failed.
     pub fn faults_fired(&self) -> u64 {
         self.0.controls.lock().faults_fired
     }
@@ -135,6 +154,11 @@ impl SimFs {
     /// `StorageFull`. Names and empty files take no space.
     pub fn set_capacity(&self, bytes: Option<u64>) {
         self.0.tree.lock().capacity_bytes = bytes;
+    }
+
+    /// The limit on [`used_bytes`](Self::used_bytes).
+    pub fn capacity(&self) -> Option<u64> {
+        self.0.tree.lock().capacity_bytes
     }
 
     /// The total length of the files that have a name or are open.

@@ -1,0 +1,100 @@
+//! What a database should hold: ordered maps, and the rules of expiry as users are told them.
+//!
+//! It takes only plain types from the engine, and none of its logic.
+
+mod cursor;
+mod family;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use self::cursor::CursorModel;
+pub(crate) use self::family::{Entry, FamilyModel, Item, Mutation};
+use crate::workload::{FamilyNo, FamilySpec, Millis, Options};
+
+/// A whole database. A clone is cheap, and is a snapshot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Model {
+    pub families: BTreeMap<FamilyNo, Arc<FamilyModel>>,
+    pub now: Millis,
+    /// A database that holds this state must have at least this time, even after a crash.
+    pub time_floor: Millis,
+}
+
+/// Something that takes effect whole or not at all.
+#[derive(Clone, Debug)]
+pub(crate) enum Change {
+    Commit { writes: Vec<(FamilyNo, Mutation)>, advance: Option<Millis> },
+    Create(FamilyNo, FamilySpec),
+    Configure(FamilyNo, Options),
+    Drop(FamilyNo),
+}
+
+/// What was read from a database.
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    pub now: Millis,
+    pub families: BTreeMap<FamilyNo, (Option<Millis>, Vec<Entry>)>,
+}
+
+impl Model {
+    /// Applies a change that was made at `time`. Returns `None` if it needs a family that is not there.
+    pub fn apply(&mut self, change: &Change, time: Millis) -> Option<()> {
+        self.now = self.now.max(time);
+        match change {
+            Change::Commit { writes, advance } => {
+                self.time_floor = self.time_floor.max(advance.unwrap_or(0));
+                for (family, mutation) in writes {
+                    let family = Arc::make_mut(self.families.get_mut(family)?);
+                    family.apply(mutation);
+                    if family.ttl().is_some() {
+                        self.time_floor = self.time_floor.max(time);
+                    }
+                }
+            }
+            Change::Create(family, spec) => _ = self.families.insert(*family, Arc::new(FamilyModel::new(spec))),
+            Change::Configure(family, options) => {
+                let family = Arc::make_mut(self.families.get_mut(family)?);
+                if options.ttl.is_some_and(|ttl| ttl != family.ttl()) {
+                    self.time_floor = self.time_floor.max(time);
+                }
+                family.configure(options, time);
+            }
+            Change::Drop(family) => _ = self.families.remove(family),
+        }
+        Some(())
+    }
+
+    /// After a clean close, nothing that has expired may return, whatever the clock says.
+    pub fn close(&mut self) {
+        let floors = self.families.values().map(|family| family.time_needed(self.now));
+        self.time_floor = floors.fold(self.time_floor, Millis::max);
+    }
+
+    /// Whether this is a state that reads as `contents`, at their time.
+    pub fn explains(&self, contents: &Contents) -> bool {
+        self.families.keys().eq(contents.families.keys())
+            && (self.families.values().zip(contents.families.values()))
+                .all(|(family, (ttl, entries))| family.ttl() == *ttl && family.explains(entries, contents.now))
+    }
+
+    /// Says how `contents` differ from this state.
+    pub fn difference(&self, contents: &Contents) -> String {
+        if !self.families.keys().eq(contents.families.keys()) {
+            return format!("the families are {:?}, not {:?}", contents.families.keys(), self.families.keys());
+        }
+        for ((number, family), (ttl, entries)) in self.families.iter().zip(contents.families.values()) {
+            if family.ttl() != *ttl {
+                return format!("family {number} has the TTL {ttl:?}, not {:?}", family.ttl());
+            }
+            if !family.explains(entries, contents.now) {
+                return format!(
+                    "at {}, family {number} has {}",
+                    contents.now,
+                    family.difference(entries, contents.now)
+                );
+            }
+        }
+        format!("the time is {}, where it was {} and must be at least {}", contents.now, self.now, self.time_floor)
+    }
+}

@@ -1,0 +1,196 @@
+//! Applies operations to a database and to the model, and compares every answer.
+
+mod calls;
+mod jitter;
+mod lifecycle;
+mod plugins;
+mod reads;
+mod upkeep;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use ebbdb::{Db, Snapshot};
+
+use self::jitter::JitterProbe;
+pub(crate) use self::lifecycle::check_recovery;
+use self::reads::HeldCursor;
+use crate::World;
+use crate::history::{History, Promise};
+use crate::model::Model;
+use crate::workload::{Case, Millis, Op, Setup, Slot};
+
+/// Something that the engine did and must not.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Violation(pub String);
+
+impl Violation {
+    #[must_use]
+    pub(crate) fn during(self, context: impl fmt::Display) -> Self {
+        Self(format!("{context}:\n{}", self.0))
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl fmt::Debug for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// How an operation ended, when the engine did nothing wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It succeeded.
+    Done,
+    /// It failed for a fault that was injected.
+    Failed,
+    /// After a failure or a crash, the database is in one of several states that read alike. The run cannot go on.
+    Undecided,
+}
+
+/// Why an operation ends early.
+enum Halt {
+    Wrong(String),
+    Failed,
+    Undecided,
+}
+
+type Step<T = ()> = Result<T, Halt>;
+
+fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Step {
+    if holds { Ok(()) } else { Err(Halt::Wrong(complaint())) }
+}
+
+fn ensure_same<T: PartialEq + fmt::Debug>(what: impl fmt::Debug, found: T, expected: T) -> Step {
+    ensure(found == expected, || format!("{what:?} gave {found:?}, not {expected:?}"))
+}
+
+fn release<T>(held: &mut BTreeMap<Slot, T>, slot: &Slot) -> Step {
+    held.remove(slot);
+    Ok(())
+}
+
+/// Runs a workload on a machine that never fails, reads everything back, and closes the database.
+///
+/// ```
+/// use ebbdb_testkit::workload::Case;
+///
+/// ebbdb_testkit::check(&Case::from_seed(7, 50))?;
+/// ebbdb_testkit::check(&Case::from_bytes(b"any bytes at all"))?;
+/// # Ok::<(), ebbdb_testkit::Violation>(())
+/// ```
+pub fn check(case: &Case) -> Result<(), Violation> {
+    let mut runner = Runner::new(World::new(0), case.setup.clone());
+    let ending = [Op::ReadAll, Op::Settle, Op::ReadAll, Op::Reopen(case.setup.opening), Op::Verify];
+    for (at, op) in case.ops.iter().chain(&ending).enumerate() {
+        runner.apply(op).map_err(|violation| violation.during(format_args!("operation {at}")))?;
+    }
+    Ok(())
+}
+
+/// A database and its model. The database is opened by the first operation, and again after an open has failed.
+pub struct Runner {
+    world: World,
+    setup: Setup,
+    model: Model,
+    history: History,
+    cursors: BTreeMap<Slot, HeldCursor>,
+    snapshots: BTreeMap<Slot, (Snapshot, Model)>,
+    read_only: Option<(Db, Model)>,
+    db: Option<Db>,
+    /// How many faults had fired when the database was opened.
+    faults_at_open: u64,
+    /// Since when, by the monotonic clock, the wall clock has been far ahead of the database's time.
+    far_behind_since: Option<Millis>,
+    queued_keys: u32,
+    jitter: JitterProbe,
+}
+
+impl Runner {
+    /// Starts on an empty disk.
+    pub fn new(world: World, setup: Setup) -> Self {
+        let history = History::new(setup.has_event_time);
+        Self::resume(world, setup, history)
+    }
+
+    /// Starts on what `history` has left.
+    pub(crate) fn resume(world: World, setup: Setup, history: History) -> Self {
+        Self {
+            world,
+            setup,
+            model: Model::default(),
+            history,
+            cursors: BTreeMap::new(),
+            snapshots: BTreeMap::new(),
+            read_only: None,
+            db: None,
+            faults_at_open: 0,
+            far_behind_since: None,
+            queued_keys: 0,
+            jitter: JitterProbe::default(),
+        }
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub(crate) fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    /// Applies one operation.
+    pub fn apply(&mut self, op: &Op) -> Result<Outcome, Violation> {
+        match self.open_if_closed().and_then(|()| self.dispatch(op)) {
+            Ok(()) => Ok(Outcome::Done),
+            Err(Halt::Failed) => Ok(Outcome::Failed),
+            Err(Halt::Undecided) => Ok(Outcome::Undecided),
+            Err(Halt::Wrong(complaint)) => Err(Violation(complaint)),
+        }
+    }
+
+    fn dispatch(&mut self, op: &Op) -> Step {
+        match op {
+            Op::Write(family, write, durability) => self.write(*family, write, *durability),
+            Op::Batch(writes, advance, durability) => self.batch(writes, *advance, *durability),
+            Op::AdvanceTime(by) => self.advance_time(*by),
+            Op::Queue(family, end, rounds) => (0..*rounds).try_for_each(|_| self.queue_round(*family, *end)),
+            Op::Load(family, entries, is_finished) => self.load(*family, entries, *is_finished),
+            Op::Read(family, snapshot, read) => self.read(*family, *snapshot, read),
+            Op::OpenCursor(slot, family, snapshot, scope) => self.open_cursor(*slot, *family, *snapshot, scope),
+            Op::MoveCursor(slot, moves) => self.move_cursor(*slot, moves),
+            Op::DropCursor(slot) => release(&mut self.cursors, slot),
+            Op::Snapshot(slot) => self.snapshot(*slot),
+            Op::DropSnapshot(slot) => release(&mut self.snapshots, slot),
+            Op::ReadAll => self.read_all(),
+            Op::CreateFamily(family, spec) => self.create_family(*family, spec),
+            Op::Configure(family, options) => self.configure(*family, options),
+            Op::DropFamily(family) => self.drop_family(*family),
+            Op::Sync => self.call(Promise::Logged, Db::sync),
+            Op::Flush => self.call(Promise::Everything, Db::flush),
+            Op::Compact(family, bounds) => self.compact(*family, bounds),
+            Op::Reclaim(family, ttl) => self.reclaim(*family, *ttl),
+            Op::Step(count) => self.step(*count, Db::step),
+            Op::StepCompaction(count) => self.step(*count, Db::step_compaction),
+            Op::Settle => self.settle(),
+            Op::Verify => self.verify().map(drop),
+            Op::Wait(millis) => self.wait(*millis),
+            Op::StepClock(millis) => self.step_clock(*millis),
+            Op::Reopen(opening) => self.reopen(opening),
+            Op::OpenReadOnly => self.open_read_only(),
+        }
+    }
+
+    fn db(&self) -> &Db {
+        self.db.as_ref().expect("every operation starts with the database open")
+    }
+}

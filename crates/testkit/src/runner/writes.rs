@@ -1,0 +1,156 @@
+//! Operations that change what a family holds.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ebbdb::{Durability, Stamp, Timestamp};
+
+use super::calls::Start;
+use super::{Runner, Step};
+use crate::history::{Promise, Route};
+use crate::model::{Change, Item, Mutation};
+use crate::workload::{End, FamilyNo, Life, Millis, Move, Operator, Read, Scope, Value, Write};
+
+fn route_and_promise(durability: Durability) -> (Route, Promise) {
+    match durability {
+        Durability::Synced => (Route::Log, Promise::Logged),
+        Durability::Logged => (Route::Log, Promise::Nothing),
+        Durability::Unlogged => (Route::Flush, Promise::Nothing),
+    }
+}
+
+/// Makes a write through a family's handle or a batch, whose methods have the same names.
+macro_rules! submit {
+    ($target:expr, $write:expr, $mutation:expr $(, $family:expr)?) => {
+        match ($write, $mutation) {
+            (Write::Put(_, _, Life::For(lifetime)), Mutation::Put(key, item)) => {
+                $target.put_for($($family,)? key, &item.bytes, Duration::from_millis(*lifetime))
+            }
+            (_, Mutation::Put(key, Item { bytes, stamp: Stamp::Timeless })) => $target.put($($family,)? key, bytes),
+            (_, Mutation::Put(key, item)) => $target.put_stamped($($family,)? key, &item.bytes, item.stamp),
+            (_, Mutation::Merge(key, item)) => $target.merge($($family,)? key, &item.bytes),
+            (_, Mutation::Delete(key)) => $target.delete($($family,)? key),
+            (_, Mutation::DeleteRange(bounds)) => $target.delete_range($($family,)? bounds.clone()),
+        }
+    };
+}
+
+impl Runner {
+    pub(super) fn write(&mut self, number: FamilyNo, write: &Write, durability: Option<Durability>) -> Step {
+        let family = self.family(number)?;
+        let family = durability.map_or(family.clone(), |durability| family.with_durability(durability));
+        let mutation = self.mutation(number, write, self.model.now);
+        let start = self.start();
+        let result = submit!(family, write, &mutation);
+        let durability = durability.unwrap_or(self.setup.opening.durability);
+        self.conclude_commit(start, result, vec![(number, mutation)], None, route_and_promise(durability))
+    }
+
+    pub(super) fn batch(&mut self, writes: &[(FamilyNo, Write)], by: Option<Millis>, durability: Durability) -> Step {
+        let families = writes.iter().map(|&(number, _)| self.family(number)).collect::<Step<Vec<_>>>()?;
+        let advance = by.filter(|_| self.setup.has_event_time).map(|by| self.model.now + by);
+        let mut batch = self.db().batch();
+        if let Some(to) = advance {
+            batch.advance_time(Timestamp::from_millis(to));
+        }
+        let mut mutations = Vec::new();
+        for ((number, write), family) in writes.iter().zip(&families) {
+            let mutation = self.mutation(*number, write, advance.unwrap_or(self.model.now));
+            submit!(batch, write, &mutation, family);
+            mutations.push((*number, mutation));
+        }
+        let start = self.start();
+        let result = batch.commit(durability);
+        self.conclude_commit(start, result, mutations, advance, route_and_promise(durability))
+    }
+
+    pub(super) fn advance_time(&mut self, by: Millis) -> Step {
+        if !self.setup.has_event_time {
+            return Ok(());
+        }
+        let (start, to) = (self.start(), self.model.now + by);
+        let result = self.db().advance_time(Timestamp::from_millis(to));
+        self.conclude_commit(start, result, Vec::new(), Some(to), route_and_promise(self.setup.opening.durability))
+    }
+
+    pub(super) fn queue_round(&mut self, family: FamilyNo, end: End) -> Step {
+        let seek = if end == End::Front { Move::First } else { Move::Last };
+        self.read(family, None, &Read::Walk(Scope::ALL, vec![seek]))?;
+        let head = {
+            let mut entries = self.model.families[&family].entries(self.model.now);
+            if end == End::Front { entries.next() } else { entries.next_back() }
+        };
+        self.queued_keys += 1;
+        let place = if end == End::Front { self.queued_keys } else { !self.queued_keys };
+        let key = [&b"a"[..], &place.to_be_bytes()].concat().into();
+        self.write(family, &Write::Put(key, Value(4, place as u8), Life::Usual), None)?;
+        head.map_or(Ok(()), |head| self.write(family, &Write::Delete(head.rank.key), None))
+    }
+
+    pub(super) fn load(&mut self, number: FamilyNo, entries: &[(Bytes, Value, Life)], is_finished: bool) -> Step {
+        let family = self.family(number)?;
+        let order = self.model.families[&number].order;
+        let item = |value, life| self.item(number, value, life, self.model.now);
+        let sorted: BTreeMap<_, _> =
+            entries.iter().map(|(key, value, life)| (order.rank(key.clone()), (key, item(*value, *life)))).collect();
+        let start = self.start();
+        let result = family.loader().and_then(|mut loader| {
+            sorted.values().try_for_each(|(key, item)| loader.put_stamped(key, &item.bytes, item.stamp))?;
+            if is_finished { loader.finish() } else { Ok(()) }
+        });
+        if !is_finished || sorted.is_empty() {
+            return self.judge_write(start, result);
+        }
+        let writes = sorted.into_values().map(|(key, item)| (number, Mutation::Put(key.clone(), item))).collect();
+        self.conclude_commit(start, result, writes, None, (Route::Flush, Promise::Everything))
+    }
+
+    /// What `write` asks for at `now`, before its family's TTL gives it a time.
+    fn mutation(&self, family: FamilyNo, write: &Write, now: Millis) -> Mutation {
+        match write.clone() {
+            Write::Put(key, value, life) => Mutation::Put(key, self.item(family, value, life, now)),
+            Write::Merge(key, value) => {
+                let make =
+                    if self.model.families[&family].operator.is_some() { Mutation::Merge } else { Mutation::Put };
+                make(key, self.item(family, value, Life::Usual, now))
+            }
+            Write::Delete(key) => Mutation::Delete(key),
+            Write::DeleteRange(bounds) => Mutation::DeleteRange(bounds),
+        }
+    }
+
+    fn item(&self, family: FamilyNo, Value(len, number): Value, life: Life, now: Millis) -> Item {
+        let is_counter = self.model.families[&family].operator == Some(Operator::Counter);
+        let at = |offset: i64| Timestamp::from_millis(now.saturating_add_signed(offset));
+        let stamp = match life {
+            Life::Usual => Stamp::Timeless,
+            Life::For(lifetime) => Stamp::Deadline(at(lifetime as i64)),
+            Life::Written(offset) => Stamp::Written(at(offset)),
+            Life::Deadline(offset) => Stamp::Deadline(at(offset)),
+        };
+        Item { bytes: Value(if is_counter { 8 } else { len }, number).bytes(), stamp }
+    }
+
+    fn conclude_commit(
+        &mut self,
+        start: Start,
+        result: ebbdb::Result<()>,
+        mut writes: Vec<(FamilyNo, Mutation)>,
+        advance: Option<Millis>,
+        (route, promise): (Route, Promise),
+    ) -> Step {
+        self.follow_system_time()?;
+        for (family, mutation) in &mut writes {
+            let family = &self.model.families[family];
+            if let Mutation::Put(key, item) | Mutation::Merge(key, item) = mutation
+                && item.stamp == Stamp::Timeless
+                && family.ttl().is_some()
+            {
+                let written = advance.unwrap_or(self.model.now) + self.jitter.delay(key, family.jitter())?;
+                item.stamp = Stamp::Written(Timestamp::from_millis(written));
+            }
+        }
+        self.conclude(start, result, Change::Commit { writes, advance }, route, promise)
+    }
+}

@@ -1,0 +1,4 @@
+//! Holds the engine to the model.
+
+mod properties;
+mod regressions;
