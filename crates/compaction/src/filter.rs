@@ -16,7 +16,8 @@ pub enum Decision {
 /// Sees values as a compaction rewrites them, in key order.
 ///
 /// It is not shown what has expired, merge operands, or anything that an open snapshot can see. Until a compaction
-/// reaches a value, reads return it as written.
+/// reaches a value, reads return it as written. It must not write to the database, because a write may wait for this
+/// very compaction.
 pub trait CompactionFilter: Send {
     /// Decides the fate of one value.
     fn decide(&mut self, key: &[u8], value: &[u8]) -> Decision;

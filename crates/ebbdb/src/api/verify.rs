@@ -23,9 +23,10 @@ impl Db {
     /// It fails at the first damage, naming the file and the offset. The manifest and the logs were checked when the
     /// database was opened.
     pub fn verify(&self, mut report: impl FnMut(Progress)) -> Result<Verified> {
-        self.engine().status.check_open()?;
         let families = self.engine().store.families();
         let trees: Vec<_> = families.iter().filter_map(|family| Some(family.view().ok()?.tree.clone())).collect();
+        // Only now, or a close meanwhile would pass for a database with nothing to check.
+        self.engine().status.check_open()?;
         let total_bytes = trees.iter().map(|tree| tree.file_bytes()).sum();
         let last_seq = self.engine().store.catalog().seq;
         let mut verified = Verified::default();

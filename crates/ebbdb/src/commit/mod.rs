@@ -161,7 +161,11 @@ impl Committer {
         drop(lock);
         match (open, sealed) {
             (Some(tail), _) | (None, Some((_, SealedLog::Whole(tail)))) => {
-                tail.sync().map_err(|error| engine.fail(error))
+                match tail.sync().map_err(|error| engine.fail(error)) {
+                    // That log can never be synced again, so its commits become durable only in tables.
+                    Err(error) if error.kind() == ErrorKind::NoSpace => engine.flush(),
+                    synced => synced,
+                }
             }
             (None, Some((generation, SealedLog::Untrusted))) => engine.flusher.wait_for(engine, generation),
             (None, None) => Ok(()),

@@ -37,6 +37,9 @@ impl Engine {
     }
 
     pub(crate) fn no_such_family(&self, name: &str) -> Error {
+        if let Err(closed) = self.status.check_open() {
+            return closed;
+        }
         let names: Vec<_> = self.store.families().iter().take(20).map(|family| family.name.clone()).collect();
         Error::new(ErrorKind::NotFound, format!("there is no family {name:?}; the database has {names:?}"))
     }
