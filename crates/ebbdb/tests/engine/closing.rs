@@ -11,13 +11,14 @@ fn close_under_every_call(round: usize) -> Result<()> {
     let world = World::new(round as u64);
     let (db, data) = create(threaded(&world), plain().merge_operator(Counter))?;
     fill(&data, scattered(500))?;
+    db.flush()?;
     let acknowledged: [AtomicUsize; 3] = Default::default();
     let count = |at: usize, durability| {
         data.with_durability(durability).merge([b'#', at as u8], 1i64.to_le_bytes())?;
         acknowledged[at].fetch_add(1, SeqCst);
         Ok(())
     };
-    let calls: [Job; 18] = [
+    let calls: [Job; 19] = [
         &|_| count(0, Durability::Unlogged),
         &|_| count(1, Durability::Logged),
         &|_| count(2, Durability::Synced),
@@ -29,7 +30,8 @@ fn close_under_every_call(round: usize) -> Result<()> {
         &|_| db.flush(),
         &|_| db.sync(),
         &|_| db.settle(),
-        &|_| db.verify(|_| {}).map(drop),
+        &|_| db.verify(|_| {}).map(|verified| assert!(verified.tables > 0)),
+        &|_| db.existing_family("data").map(drop),
         &|_| data.compact(),
         &|_| data.reclaim(None, |_| {}),
         &|_| data.stats().map(drop),
@@ -58,7 +60,7 @@ fn close_under_every_call(round: usize) -> Result<()> {
         assert!(files_of_kind(&world, "wal").is_empty(), "one close returned before the other had flushed");
         Ok(())
     };
-    race(&[&[&call_until_closed as Job; 18][..], &[&close, &close]].concat(), &[]);
+    race(&[&[&call_until_closed as Job; 19][..], &[&close, &close]].concat(), &[]);
     assert_eq!(world.fs.open_handles(), 0);
 
     let (db, data) = reopen(threaded(&world))?;

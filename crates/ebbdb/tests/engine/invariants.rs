@@ -229,7 +229,12 @@ fn nothing_comes_back(builder: DbBuilder) -> Result<()> {
         Ok(())
     };
     let sees_expiry = |_| {
-        eventually("something has expired", || gone.lock().unwrap().is_some());
+        eventually("something has expired", || {
+            if db.has_event_time() {
+                db.advance_time(db.now().plus(SHORT)).unwrap();
+            }
+            gone.lock().unwrap().is_some()
+        });
         Ok(())
     };
     race_with_churn(&data, &[&write, &sees_expiry], &[&change_ttl, &watch, &watch])

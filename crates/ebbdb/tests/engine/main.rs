@@ -2,9 +2,18 @@
 #![allow(clippy::disallowed_methods, reason = "these tests use real files, threads and time beside simulated ones")]
 
 mod closing;
+mod damage;
+mod failing_disk;
+mod filters;
 mod invariants;
 mod kills;
+mod known_faults;
+mod limits;
+mod opening;
 mod panics;
+mod reclaiming;
 mod repair;
 mod sharing;
+mod styles;
 mod support;
+mod time;

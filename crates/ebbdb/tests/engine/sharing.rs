@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use ebbdb::{Db, Durability, Result};
-use ebbdb_testkit::{Crash, OpKind, Survival, World};
+use ebbdb_testkit::{OpKind, World};
 
 use crate::support::*;
 
@@ -26,8 +26,7 @@ fn commits_that_wait_together_share_one_sync() -> Result<()> {
         });
         let write = |writer| {
             fill(&data, [writer])?;
-            let (_, survived) = reopen(stepped(&world.fork(Crash::PowerCut(Survival::Nothing))))?;
-            assert!(survived.contains(key(writer))?, "a commit returned before its sync");
+            assert!(after_power_cut(&world)?.contains(key(writer))?, "a commit returned before its sync");
             Ok(())
         };
         race(&[&write as Job; WRITERS], &[]);

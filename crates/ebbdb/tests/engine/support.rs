@@ -12,11 +12,12 @@ use std::{env, thread};
 
 use ebbdb::env::Env;
 use ebbdb::testing::Tuning;
-use ebbdb::{Db, DbBuilder, Family, FamilyOptions, Reader, Result, Style};
-use ebbdb_testkit::{Rng, World};
+use ebbdb::{Comparator, Db, DbBuilder, ErrorKind, Family, FamilyOptions, Reader, Result, Style};
+use ebbdb_testkit::{Crash, Op, OpKind, Rng, Survival, World};
 
 /// Where a simulated database is.
 pub const DIR: &str = "/db";
+pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 pub const STYLES: [Style; 3] = [Style::Leveled, Style::Universal, Style::Fifo { max_bytes: None, max_age: None }];
@@ -26,6 +27,18 @@ const PATIENCE: Duration = Duration::from_secs(300);
 const CHILD_DIR: &str = "EBBDB_TEST_CHILD_DIR";
 
 pub type Contents = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub struct Descending;
+
+impl Comparator for Descending {
+    fn name(&self) -> &str {
+        "descending"
+    }
+
+    fn compare(&self, left: &[u8], right: &[u8]) -> std::cmp::Ordering {
+        right.cmp(left)
+    }
+}
 
 /// Sizes at which a few hundred writes flush and compact.
 pub fn tiny() -> Tuning {
@@ -129,6 +142,42 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 
 pub fn files_of_kind(world: &World, extension: &str) -> Vec<PathBuf> {
     world.fs.files().into_iter().filter(|path| has_extension(path, extension)).collect()
+}
+
+/// Does all the background work that is due, as the threads would.
+pub fn run_background(db: &Db) {
+    assert!((0..100_000).any(|_| !db.step()), "background work never ends");
+}
+
+/// Lets simulated time pass with nothing but background work.
+pub fn idle(world: &World, db: &Db, duration: Duration) {
+    const TICKS: u32 = 64;
+    for _ in 0..TICKS {
+        world.clock.advance(duration / TICKS);
+        run_background(db);
+    }
+}
+
+/// The name and the bytes of every file.
+pub fn disk_image(world: &World) -> BTreeMap<PathBuf, Vec<u8>> {
+    world.fs.files().into_iter().map(|path| (path.clone(), world.fs.read(path).unwrap())).collect()
+}
+
+/// The family "data" after a power cut now, which keeps only what was synced.
+pub fn after_power_cut(world: &World) -> Result<Reader> {
+    reopen(stepped(&world.fork(Crash::PowerCut(Survival::Nothing)))).map(|(_, data)| Reader::clone(&data))
+}
+
+/// Selects the operations of one kind on the files whose names contain `part`.
+pub fn ops_on(kind: OpKind, part: &'static str) -> impl Fn(&Op<'_>) -> bool + Send + Sync + 'static {
+    move |op| op.kind == kind && op.path.to_string_lossy().contains(part)
+}
+
+/// Checks that a call failed, and how.
+#[track_caller]
+pub fn assert_fails<T>(outcome: Result<T>, kind: ErrorKind, words: &str) {
+    let error = outcome.map(drop).expect_err("the call fails");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?} is not {kind:?}: {words}");
 }
 
 /// Turns a hang into a failure.
