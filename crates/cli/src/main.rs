@@ -16,10 +16,11 @@ use std::process::ExitCode;
 use clap::Parser;
 use ebbdb::ErrorKind;
 
-use crate::commands::{Command, NoSuchKey};
+use crate::commands::{Command, Lossy, NoSuchKey};
 use crate::output::{Output, note};
 
-const EXIT_CODES: &str = "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database.";
+const EXIT_CODES: &str =
+    "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database, 4 a repair with losses.";
 
 /// Reads, loads, checks and maintains ebbdb databases.
 #[derive(Parser)]
@@ -51,6 +52,7 @@ fn exit_code(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<ebbdb::Error>().map(ebbdb::Error::kind) {
         Some(ErrorKind::Corruption) => 3,
         None if error.is::<NoSuchKey>() => 1,
+        None if error.is::<Lossy>() => 4,
         _ => 2,
     }
 }

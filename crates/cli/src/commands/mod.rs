@@ -7,6 +7,7 @@ mod get;
 mod load;
 mod put;
 mod reclaim;
+mod repair;
 mod scan;
 mod stats;
 mod verify;
@@ -15,6 +16,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 pub use self::get::NoSuchKey;
+pub use self::repair::Lossy;
 use crate::output::Output;
 
 #[derive(Subcommand)]
@@ -29,6 +31,7 @@ pub enum Command {
     Verify(verify::Verify),
     Compact(compact::Compact),
     Reclaim(reclaim::Reclaim),
+    Repair(repair::Repair),
 }
 
 impl Command {
@@ -44,6 +47,7 @@ impl Command {
             Self::Verify(verify) => verify.run(out),
             Self::Compact(compact) => compact.run(out),
             Self::Reclaim(reclaim) => reclaim.run(out),
+            Self::Repair(repair) => repair.run(out),
         }
     }
 }

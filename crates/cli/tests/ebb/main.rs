@@ -5,6 +5,7 @@
 mod dump;
 mod entries;
 mod load;
+mod repair;
 #[cfg(unix)]
 mod shell;
 mod upkeep;
