@@ -109,7 +109,12 @@ impl Job {
         if !can_move || !outcome.edit.changes.is_empty() {
             outcome.edit.push(tree.replace(oldest, &span, entries)?);
         }
-        if self.plan.trigger == Trigger::FreshRuns && oldest.tier() != Tier::Level {
+        let is_level = match self.plan.trigger {
+            Trigger::FreshRuns | Trigger::Reads => true,
+            Trigger::Manual => below.is_empty(),
+            _ => false,
+        };
+        if is_level && oldest.tier() != Tier::Level {
             outcome.edit.push(Change::SetTier { family: tree.id, run: oldest.id(), tier: Tier::Level });
         }
         remaining.start = span.end;

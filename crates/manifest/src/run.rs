@@ -1,6 +1,7 @@
 //! A sorted run of open tables.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::{Cover, Edge, EdgeRef, Error, Heads, KeyOrder, Result, SeqNo, Span};
@@ -17,6 +18,7 @@ pub struct Run {
     has_range_deletes: bool,
     bytes: u64,
     sketch: OnceLock<KeySketch>,
+    read_toll: AtomicU64,
     pub(crate) record: Arc<RunRecord>,
 }
 
@@ -37,6 +39,7 @@ impl Run {
             has_range_deletes: slices.iter().any(|slice| slice.table().range_deletes().is_some()),
             bytes: slices.iter().map(Slice::bytes).fold(0, u64::saturating_add),
             sketch: OnceLock::new(),
+            read_toll: AtomicU64::new(0),
             slices,
             record,
         })
@@ -73,6 +76,16 @@ impl Run {
     #[inline]
     pub fn has_range_deletes(&self) -> bool {
         self.has_range_deletes
+    }
+
+    /// What reads have paid for this run being apart from the next, in bytes that are worth merging to save that.
+    pub fn read_toll(&self) -> u64 {
+        self.read_toll.load(Relaxed)
+    }
+
+    /// Adds to the [`read_toll`](Self::read_toll), and returns what it was.
+    pub fn add_read_toll(&self, bytes: u64) -> u64 {
+        self.read_toll.fetch_add(bytes, Relaxed)
     }
 
     /// The keys of its tables.

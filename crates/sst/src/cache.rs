@@ -13,6 +13,7 @@ use quick_cache::sync::Cache;
 /// What a block costs in the cache beside its bytes.
 const ENTRY_OVERHEAD_BYTES: u64 = 96;
 const BYTES_PER_SIGHTING: usize = 2048;
+const CHEAP_SIGHTINGS_MAX: usize = 8192;
 const COUNT_MASK: u16 = 0b11;
 
 /// A block of an open table.
@@ -54,10 +55,14 @@ impl BlockCache {
     }
 
     /// Counts a read of the block, and says whether it belongs in the cache. Races only lose a count.
+    ///
+    /// A block that `is_cheap` to load gains from the cache only while it stays in the processor's too, so it must
+    /// come back sooner.
     #[inline]
-    pub(crate) fn is_popular(&self, key: BlockKey) -> bool {
+    pub(crate) fn is_popular(&self, key: BlockKey, is_cheap: bool) -> bool {
+        let slots = if is_cheap { self.sightings.len().min(CHEAP_SIGHTINGS_MAX) } else { self.sightings.len() };
         let hash = (key.table.wrapping_mul(0xD6E8_FEB8_6659_FD93) ^ key.block).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let slot = &self.sightings[(((hash >> 32) * self.sightings.len() as u64) >> 32) as usize];
+        let slot = &self.sightings[(((hash >> 32) * slots as u64) >> 32) as usize];
         let fingerprint = (hash >> 16) as u16 & !COUNT_MASK;
         let seen = slot.load(Relaxed);
         let (is_ours, count) = (seen & !COUNT_MASK == fingerprint, seen & COUNT_MASK);

@@ -4,7 +4,9 @@ use ebbdb_base::KeyHash;
 
 pub(crate) const LINE_BYTES: usize = 64;
 /// About one false positive in a hundred.
-const BITS_PER_KEY: usize = 10;
+pub(crate) const BITS_PER_KEY: usize = 10;
+/// About one in six hundred, for tables in runs of which a read passes several.
+pub(crate) const BITS_PER_KEY_STRICT: usize = 14;
 
 pub(crate) type Line = [u8; LINE_BYTES];
 
@@ -20,8 +22,8 @@ fn bits_of(hash: KeyHash) -> [u32; 8] {
     std::array::from_fn(|word| (mixed >> (16 + 6 * word)) as u32 & 63)
 }
 
-pub(crate) fn write(hashes: &[KeyHash], out: &mut Vec<u8>) {
-    let mut lines = vec![[0u64; 8]; (hashes.len() * BITS_PER_KEY).div_ceil(LINE_BYTES * 8)];
+pub(crate) fn write(hashes: &[KeyHash], bits_per_key: usize, out: &mut Vec<u8>) {
+    let mut lines = vec![[0u64; 8]; (hashes.len() * bits_per_key).div_ceil(LINE_BYTES * 8)];
     let count = lines.len();
     for &hash in hashes {
         lines[line_of(hash, count)].iter_mut().zip(bits_of(hash)).for_each(|(word, bit)| *word |= 1 << bit);
@@ -51,7 +53,7 @@ mod tests {
         let hashes: Vec<_> = (0..200_000u32).map(|key| KeyHash::of(&key.to_be_bytes())).collect();
         let (members, strangers) = hashes.split_at(100_000);
         let mut filter = Vec::new();
-        write(members, &mut filter);
+        write(members, BITS_PER_KEY, &mut filter);
         let passed =
             |hashes: &[KeyHash]| hashes.iter().filter(|&&hash| may_contain(line(&filter, hash).unwrap(), hash)).count();
         assert_eq!(passed(members), members.len());

@@ -14,6 +14,7 @@ use crate::{Table, envelope};
 const SCAN_BYTES_MIN: u64 = 16 << 10;
 const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
 const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
+const CHEAP_BLOCK_BYTES_MAX: u64 = 1024;
 const PREFETCH_BYTES_MAX: usize = 2048;
 
 /// What a reader is for.
@@ -57,7 +58,8 @@ impl BlockSource {
         let is_scan = self.scanned >= SCAN_BYTES_MIN || self.pattern == ReadPattern::Streaming;
 
         let key = BlockKey { table: table.serial, block: block as u64 };
-        let is_popular = !is_scan && table.dir.cache.is_popular(key);
+        let is_cheap = table.mapping.is_some() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
+        let is_popular = !is_scan && table.dir.cache.is_popular(key, is_cheap);
         into.cached = if is_popular { table.dir.cache.get(key) } else { None };
         if let Some(cached) = &into.cached {
             into.len = cached.len() - PADDING;

@@ -295,7 +295,9 @@ impl TableWriter {
         let filter_start = (data_len.next_multiple_of(filter::LINE_BYTES as u64) - data_len) as usize;
         out.resize(start + filter_start, 0);
         if self.order.is_hashable() {
-            filter::write(&self.hashes, out);
+            // Only the bottom run has one number throughout. It holds most of a family, unless that expires in windows.
+            let is_bulk = self.summary.seqs.0 == self.summary.seqs.1 && self.summary.timeless > 0;
+            filter::write(&self.hashes, if is_bulk { filter::BITS_PER_KEY } else { filter::BITS_PER_KEY_STRICT }, out);
         }
         let index_start = out.len() - start;
         self.index.write(&self.order, out);

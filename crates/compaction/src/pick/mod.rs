@@ -100,8 +100,8 @@ pub struct Moment<'a> {
     pub has_filter: bool,
     /// The size of a full table.
     pub table_bytes: u64,
-    /// How many runs cursors have sought in since the runs last changed, beyond one for each seek.
-    pub extra_seeks: u64,
+    /// Whether the family has no unflushed writes.
+    pub is_at_rest: bool,
     /// The runs that other jobs hold.
     pub busy: &'a [RunId],
 }
@@ -143,6 +143,24 @@ pub fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
         .or_else(|| reclaim::garbage(tree, moment, style))
         .or_else(|| reclaim::periodic(tree, moment, style))
         .or_else(|| reclaim::small_tables(tree, moment))
+        .or_else(|| for_reads(tree, moment, style))
+}
+
+/// When there is nothing else to do, merges the newest runs if reads have paid for it, or if writes have paused and
+/// it is cheap. Windows of time and FIFO runs
+/// are worth more apart.
+fn for_reads(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
+    const WRITTEN_PER_FRESH_BYTE_MAX: u64 = 4;
+    if !moment.busy.is_empty() || !(style == Style::Leveled || style == Style::Universal && !is_expiring(tree)) {
+        return None;
+    }
+    let toll = |end: usize| tree.runs[..end - 1].iter().map(|run| run.read_toll()).sum::<u64>();
+    let fresh_bytes = bytes_of(tree, 0..fresh_runs(tree).min(tree.runs.len().checked_sub(1)?));
+    let at_rest =
+        if moment.is_at_rest && style == Style::Leveled { fresh_bytes * WRITTEN_PER_FRESH_BYTE_MAX } else { 0 };
+    let is_cheap = |end: usize| end > fresh_runs(tree).min(tree.runs.len() - 1) && at_rest >= bytes_of(tree, 0..end);
+    let end = (2..=tree.runs.len()).rfind(|&end| is_cheap(end) || toll(end) >= bytes_of(tree, 0..end))?;
+    moment.merge(tree, 0..end, &Span::ALL, Trigger::Reads)
 }
 
 /// How far compaction is behind: writers slow down from 0, and wait at 1.

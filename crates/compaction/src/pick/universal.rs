@@ -15,6 +15,9 @@ use crate::accounting::{Census, expired_share};
 /// A window is this share of a lifetime, and so that share of the disk waits for the rest of its window to expire.
 pub(super) const WINDOWS: u32 = 8;
 const SIMILAR_RUNS_MIN: usize = 4;
+const DEAD_SHARE_MAX: f64 = 0.33;
+/// Lower, because expired entries take their share of the disk too.
+const EXPIRING_DEAD_SHARE_MAX: f64 = 0.25;
 
 pub(super) fn runs_max(tree: &Tree) -> usize {
     if is_expiring(tree) { 22 } else { 12 }
@@ -22,7 +25,7 @@ pub(super) fn runs_max(tree: &Tree) -> usize {
 
 pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
     let is_expiring = is_expiring(tree);
-    let (group, trigger) = space(tree, moment, if is_expiring { 0.15 } else { 0.33 })
+    let (group, trigger) = space(tree, moment, if is_expiring { EXPIRING_DEAD_SHARE_MAX } else { DEAD_SHARE_MAX })
         .map(|group| (group, Trigger::Space))
         .or_else(|| {
             (!is_expiring).then(|| similar_sizes(tree, moment)).flatten().map(|group| (group, Trigger::SizeRatio))

@@ -8,8 +8,8 @@ use ebbdb_base::{Error, KeyHash, Result, Span};
 use ebbdb_compaction::Lens;
 
 use super::key_range::span;
-use crate::engine::{FamilyState, ViewGuard};
-use crate::read::{self, Scope};
+use crate::engine::{FamilyState, View, ViewGuard};
+use crate::read::{self, Get, Scope};
 use crate::{Cursor, Db, Iter, KeyRange, Snapshot};
 
 /// How many keys of a multi-get have their cache misses under way at once.
@@ -52,7 +52,7 @@ impl Reader {
         let key = key.as_ref();
         let hash = KeyHash::of(key);
         let (view, lens) = self.moment()?;
-        read::get(&view, &lens, key, hash, read)
+        self.get_in(&view, &lens, key, hash, read)
     }
 
     /// Whether `key` has a value.
@@ -77,7 +77,7 @@ impl Reader {
         for chunk in keys.chunks(PREFETCHED_KEYS) {
             chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
             for (hash, key) in chunk {
-                values.push(read::get(&view, &lens, key.as_ref(), *hash, Bytes::copy_from_slice)?);
+                values.push(self.get_in(&view, &lens, key.as_ref(), *hash, Bytes::copy_from_slice)?);
             }
         }
         Ok(values)
@@ -124,6 +124,23 @@ impl Reader {
                 Scope { prefix: Some(Bytes::copy_from_slice(prefix.as_ref())), ..scope }
             }
         }))
+    }
+
+    #[inline]
+    fn get_in<T>(
+        &self,
+        view: &View,
+        lens: &Lens,
+        key: &[u8],
+        hash: KeyHash,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>> {
+        let mut get = Get::new(&self.state, view, lens, key);
+        let value = get.run(hash, read);
+        if get.is_worth_folding && self.snapshot.is_none() {
+            self.db.engine().committer.fold(self.db.engine(), &self.state, key, hash);
+        }
+        value
     }
 
     fn scope(&self, span: Span) -> Result<Scope> {

@@ -110,6 +110,7 @@ impl State {
 impl Compactor {
     /// Has the family's picks looked at again.
     pub(crate) fn look_at(&self, engine: &Engine, family: &Arc<FamilyState>) {
+        family.engine.get_or_init(|| engine.this.clone());
         let mut state = self.state.lock();
         state.queue(family);
         if state.watch(family).backlog > self.backlog() {
@@ -316,7 +317,7 @@ pub(super) fn moment<'a>(engine: &Engine, view: &View, readers: &Readers, busy: 
         is_system_time: engine.timeline.source() == TimeSource::System,
         has_filter: view.filter.is_some(),
         table_bytes: engine.tuning.table_sizes().target(&view.tree, 0),
-        extra_seeks: 0,
+        is_at_rest: view.memtables.is_empty(),
         busy,
     }
 }

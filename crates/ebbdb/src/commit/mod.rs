@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, Timestamp};
+use ebbdb_base::{Error, ErrorKind, FamilyId, KeyHash, Kind, Result, SeqNo, Stamp, Timestamp, check_sizes};
 use ebbdb_wal::batch::{Action, Header, Op};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -17,6 +17,7 @@ use self::log::{Logs, Readiness};
 use crate::Durability;
 use crate::background::{Generation, GenerationNo};
 use crate::engine::{Engine, FamilyState};
+use crate::read::Get;
 
 /// While compaction is behind, writing 64 MiB is slowed by up to this long in all.
 const SLOWDOWN_MAX: Duration = Duration::from_secs(2);
@@ -81,7 +82,38 @@ impl Committer {
         advance: Option<Timestamp>,
         durability: Durability,
     ) -> Result<()> {
-        let mut lock = self.admit(engine, durability)?;
+        self.commit_locked(self.admit(engine, durability)?, engine, ops, advance, durability)
+    }
+
+    /// Replaces a key's operands with their value, so that reading a counter does not get slower with each merge.
+    ///
+    /// No answer changes, so the write needs no log, and is left out if it would have to wait. Operands that expire
+    /// cannot be folded.
+    #[cold]
+    pub(crate) fn fold(&self, engine: &Engine, family: &Arc<FamilyState>, key: &[u8], hash: KeyHash) {
+        let Some(state) = self.state.try_lock() else { return };
+        let is_free = !state.is_applying
+            && state.buffers.bytes() + engine.flusher.sealed_bytes() < 2 * engine.tuning.memtable_bytes;
+        if !is_free || family.is_timed() || engine.status.check_writable().is_err() {
+            return;
+        }
+        let Ok((view, lens)) = family.present(engine) else { return };
+        let Ok(Some(value)) = Get::new(family, &view, &lens, key).run(hash, <[u8]>::to_vec) else { return };
+        if check_sizes(key, &value).is_ok() {
+            let put = Op::Write { family: family.id, kind: Kind::Put, stamp: Stamp::Timeless, key, value: &value };
+            _ = self.commit_locked(CommitLock(state), engine, std::iter::once(put), None, Durability::Unlogged);
+        }
+    }
+
+    #[inline]
+    fn commit_locked<'a>(
+        &self,
+        mut lock: CommitLock<'_>,
+        engine: &Engine,
+        ops: impl Iterator<Item = Op<'a>> + Clone,
+        advance: Option<Timestamp>,
+        durability: Durability,
+    ) -> Result<()> {
         let state = &mut *lock.0;
         // A batch that cannot be applied must never reach the log.
         let (count, needs_time) = state.buffers.check(ops.clone(), engine)?;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::{ArcSwapOption, Guard};
 use ebbdb_base::{Error, FamilyId, Result, SeqNo, Timestamp};
@@ -63,6 +63,8 @@ pub(crate) struct FamilyState {
     pub(crate) id: FamilyId,
     pub(crate) name: String,
     pub(crate) timeline: Arc<Timeline>,
+    /// For cursors, which do not hold the database open. It is not set if that is read-only.
+    pub(crate) engine: OnceLock<Weak<Engine>>,
     pub(crate) dead_spans: DeadSpans,
     pub(crate) flushed_bytes: AtomicU64,
     pub(crate) compacted_bytes: AtomicU64,
@@ -79,6 +81,7 @@ impl FamilyState {
             id: view.tree.id,
             name: view.tree.record.name.clone(),
             timeline,
+            engine: OnceLock::new(),
             dead_spans: DeadSpans::new(dead_keys_remembered),
             flushed_bytes: AtomicU64::new(0),
             compacted_bytes: AtomicU64::new(0),

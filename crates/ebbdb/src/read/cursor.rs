@@ -8,6 +8,7 @@ use ebbdb_base::{Direction, Edge, EdgeRef, Error, Result, Span, Stamp};
 use ebbdb_compaction::{Lens, Merge, Operands, Verdict};
 
 use super::source::Source;
+use super::toll;
 use crate::engine::{FamilyState, View};
 
 /// After this many dead keys in a row, a cursor asks whether it is in a span that is known to be dead.
@@ -160,6 +161,7 @@ impl fmt::Debug for Cursor {
 
 impl Walk {
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<()> {
+        toll::charge(&self.scope.family, &self.scope.view, toll::SEEK_BYTES);
         let entrance = direction.reversed().exit(&self.scope.span).borrowed();
         let has_key = self.merge.seek(direction.further(edge, entrance, self.merge.order()), direction)?;
         if self.arrive(has_key, direction)? { Ok(()) } else { self.pass_dead_keys(direction, 0) }

@@ -1,14 +1,20 @@
 //! Reads one key.
 
+use std::sync::Arc;
+
 use ebbdb_base::{KeyHash, Result, SeqNo, Version};
 use ebbdb_compaction::{Lens, Operands, Verdict};
 use ebbdb_sst::{ReadPattern, TableReader};
 
-use crate::engine::View;
+use super::toll;
+use crate::engine::{FamilyState, View};
 
 const PROBES_MAX: usize = 12;
+const OPERANDS_UNFOLDED_MAX: usize = 32;
+/// A folded value takes no more memory than its operands' headers did, so a list that grows is not copied over and over.
+const FOLDED_BYTES_PER_OPERAND: usize = 24;
 
-/// Starts the cache misses of a later [`get`].
+/// Starts the cache misses of a later [`Get`].
 #[inline]
 pub(crate) fn prefetch(view: &View, key: &[u8], hash: KeyHash) {
     view.memtables.iter().for_each(|memtable| memtable.prefetch(hash));
@@ -16,65 +22,77 @@ pub(crate) fn prefetch(view: &View, key: &[u8], hash: KeyHash) {
     view.tree.runs.iter().filter_map(|run| run.slice_near(key)).for_each(|slice| _ = slice.table().probe(hash));
 }
 
-/// Lends the key's value to `read`, from where it lies.
-#[inline]
-pub(crate) fn get<T>(
-    view: &View,
-    lens: &Lens,
-    key: &[u8],
-    hash: KeyHash,
-    read: impl FnOnce(&[u8]) -> T,
-) -> Result<Option<T>> {
-    let mut search = Search { view, lens, key, deleted_below: SeqNo(0), operands: Operands::default() };
-    for memtable in &view.memtables {
-        search.note_tombstone(
-            memtable.with_range_deletes(|deletes| deletes.covering_seq(key, lens.seq)).unwrap_or_default(),
-        );
-        for version in memtable.versions(key, hash) {
-            if let Some(base) = search.offer(&version) {
-                return search.finish(base, read);
-            }
-        }
-    }
-
-    // Every filter is asked before any answer is needed, so that their cache misses overlap.
-    for runs in view.tree.runs.chunks(PROBES_MAX) {
-        let mut probes = [None; PROBES_MAX];
-        for (probe, run) in probes.iter_mut().zip(runs) {
-            *probe = run.slice_near(key).map(|slice| (slice, slice.table().probe(hash).ok()));
-        }
-        for &(slice, probe) in probes[..runs.len()].iter().flatten() {
-            // A tombstone hides all that is in older sources.
-            if search.deleted_below != SeqNo(0) {
-                return search.finish(None, read);
-            }
-            search.note_tombstone(slice.covering_seq(key, lens.seq));
-            // A probe that failed fails again in `find`.
-            if probe.is_some_and(|probe| !probe.may_contain()) {
-                continue;
-            }
-            let mut reader = TableReader::new(ReadPattern::Lookups);
-            let mut has_version = reader.find(slice.table(), key)?;
-            while has_version {
-                if let Some(base) = search.offer(&slice.adjust(reader.version())) {
-                    return search.finish(base, read);
-                }
-                has_version = reader.older(slice.table())?;
-            }
-        }
-    }
-    search.finish(None, read)
-}
-
-struct Search<'a> {
+/// One key, read as of one moment.
+pub(crate) struct Get<'a> {
+    family: &'a Arc<FamilyState>,
     view: &'a View,
     lens: &'a Lens,
     key: &'a [u8],
     deleted_below: SeqNo,
     operands: Operands,
+    /// Set if the read went through many operands for a short value, so that storing the value would pay.
+    pub(crate) is_worth_folding: bool,
 }
 
-impl Search<'_> {
+impl<'a> Get<'a> {
+    #[inline]
+    pub(crate) fn new(family: &'a Arc<FamilyState>, view: &'a View, lens: &'a Lens, key: &'a [u8]) -> Self {
+        Self {
+            family,
+            view,
+            lens,
+            key,
+            deleted_below: SeqNo(0),
+            operands: Operands::default(),
+            is_worth_folding: false,
+        }
+    }
+
+    /// Lends the key's value to `read`, from where it lies.
+    #[inline]
+    pub(crate) fn run<T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let Self { view, lens, key, .. } = *self;
+        for memtable in &view.memtables {
+            self.note_tombstone(
+                memtable.with_range_deletes(|deletes| deletes.covering_seq(key, lens.seq)).unwrap_or_default(),
+            );
+            for version in memtable.versions(key, hash) {
+                if let Some(base) = self.offer(&version) {
+                    return self.finish(base, read);
+                }
+            }
+        }
+
+        toll::charge(self.family, view, toll::GET_BYTES);
+        // Every filter is asked before any answer is needed, so that their cache misses overlap.
+        for runs in view.tree.runs.chunks(PROBES_MAX) {
+            let mut probes = [None; PROBES_MAX];
+            for (probe, run) in probes.iter_mut().zip(runs) {
+                *probe = run.slice_near(key).map(|slice| (slice, slice.table().probe(hash).ok()));
+            }
+            for &(slice, probe) in probes[..runs.len()].iter().flatten() {
+                // A tombstone hides all that is in older sources.
+                if self.deleted_below != SeqNo(0) {
+                    return self.finish(None, read);
+                }
+                self.note_tombstone(slice.covering_seq(key, lens.seq));
+                // A probe that failed fails again in `find`.
+                if probe.is_some_and(|probe| !probe.may_contain()) {
+                    continue;
+                }
+                let mut reader = TableReader::new(ReadPattern::Lookups);
+                let mut has_version = reader.find(slice.table(), key)?;
+                while has_version {
+                    if let Some(base) = self.offer(&slice.adjust(reader.version())) {
+                        return self.finish(base, read);
+                    }
+                    has_version = reader.older(slice.table())?;
+                }
+            }
+        }
+        self.finish(None, read)
+    }
+
     #[inline]
     fn note_tombstone(&mut self, seq: SeqNo) {
         self.deleted_below = self.deleted_below.max(seq);
@@ -95,12 +113,14 @@ impl Search<'_> {
     }
 
     #[inline]
-    fn finish<T>(self, base: Option<&[u8]>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+    fn finish<T>(&mut self, base: Option<&[u8]>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         if self.operands.is_empty() {
             return Ok(base.map(read));
         }
         let mut merged = Vec::new();
         self.operands.merge(self.view.require_operator()?, self.key, base, &mut merged)?;
+        self.is_worth_folding =
+            self.operands.len() >= OPERANDS_UNFOLDED_MAX.max(merged.len() / FOLDED_BYTES_PER_OPERAND);
         Ok(Some(read(&merged)))
     }
 }

@@ -5,9 +5,10 @@ mod dead_spans;
 mod get;
 mod iter;
 mod source;
+mod toll;
 
 pub use self::cursor::Cursor;
 pub(crate) use self::cursor::Scope;
 pub(crate) use self::dead_spans::DeadSpans;
-pub(crate) use self::get::{get, prefetch};
+pub(crate) use self::get::{Get, prefetch};
 pub use self::iter::Iter;

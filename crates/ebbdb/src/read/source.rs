@@ -61,7 +61,7 @@ impl Cursor for Source {
         either!(self, cursor => cursor.key())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wide_head(&self) -> u128 {
         either!(self, cursor => cursor.wide_head())
     }
