@@ -1,10 +1,9 @@
 //! How much of a family is live, from its tables' summaries alone.
 
-use std::ops::Deref;
-
-use ebbdb_base::{Expiry, Stamp, Timestamp};
+use ebbdb_base::{Expiry, Kind, Stamp, Timestamp};
 use ebbdb_manifest::{Run, Slice, Tree};
-use ebbdb_sst::KeySketch;
+use ebbdb_sst::SampledKey;
+use foldhash::HashMap;
 
 /// A family's disk, by what is in it. All but the total are estimates.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,15 +20,13 @@ pub struct Usage {
 
 /// Estimates what `tree` holds.
 pub fn usage(tree: &Tree, expiry: &Expiry) -> Usage {
-    let expired = expired_bytes(tree, expiry);
-    let unexpired = 1.0 - expired / (tree.bytes() as f64).max(1.0);
-    let census = Census::of(&tree.runs);
-    let current = 1.0 - census.dead_share();
+    let mut census = Census::new(tree, expiry);
+    tree.runs.iter().for_each(|run| census.add(run));
     Usage {
         disk_bytes: tree.file_bytes(),
-        live_bytes: (tree.bytes() as f64 * unexpired * current) as u64,
-        expired_bytes: expired as u64,
-        keys: (census.live_keys() * unexpired).round() as u64,
+        live_bytes: (tree.bytes() as f64 * census.kept_share()) as u64,
+        expired_bytes: expired_bytes(tree, expiry) as u64,
+        keys: census.keys.round() as u64,
     }
 }
 
@@ -48,46 +45,68 @@ pub(crate) fn expired_share(slice: &Slice, expiry: &Expiry) -> f64 {
     ((written + deadlines + timeless) / (summary.bytes as f64).max(1.0)).min(1.0)
 }
 
-/// Counts the keys of some runs, to say how many are dead versions of others.
-#[derive(Clone, Default)]
-pub(crate) struct Census {
-    sketch: KeySketch,
-    runs: usize,
-    /// These count a key once for each run that has it.
+/// Goes down a tree's runs with their samples of keys, to say how much of each the newer ones have overwritten.
+pub(crate) struct Census<'a> {
+    expiry: &'a Expiry,
+    /// The ranks below this are in every sample.
+    limit: u32,
+    /// The ranks met so far, and whether a put or a delete has settled each.
+    seen: HashMap<u32, bool>,
+    bytes: f64,
+    /// Of those: overwritten or deleted, and not expired.
+    dead_bytes: f64,
+    expired_bytes: f64,
     keys: f64,
-    tombstones: f64,
-    shadowed: f64,
 }
 
-impl Census {
-    pub(crate) fn of(runs: &[impl Deref<Target = Run>]) -> Self {
-        let mut census = Self::default();
-        runs.iter().for_each(|run| census.add(run));
-        census
+impl<'a> Census<'a> {
+    pub(crate) fn new(tree: &Tree, expiry: &'a Expiry) -> Self {
+        /// Enough for an error under one percent.
+        const SAMPLED_KEYS_MAX: f64 = 8192.0;
+        let keys: f64 = tree.slices().map(|slice| slice.summary().keys as f64).sum();
+        let enough = (f64::from(SampledKey::RANKS) * (SAMPLED_KEYS_MAX / keys).min(1.0)) as u32;
+        let limit = tree.slices().map(|slice| slice.summary().sample.limit()).fold(enough, u32::min);
+        Self { expiry, limit, seen: HashMap::default(), bytes: 0.0, dead_bytes: 0.0, expired_bytes: 0.0, keys: 0.0 }
     }
 
+    /// Takes in the next older run.
     pub(crate) fn add(&mut self, run: &Run) {
-        self.sketch.merge(run.sketch());
-        self.runs += 1;
         for slice in run.slices() {
             let summary = slice.summary();
-            self.keys += summary.keys as f64 * slice.share();
-            self.tombstones += summary.tombstones as f64 * slice.share();
-            self.shadowed += summary.shadowed as f64 * slice.share();
+            let (mut values, mut overwritten, mut repeated) = (0u32, 0u32, 0u32);
+            for key in summary.sample.below(self.limit) {
+                let was_settled = self.seen.get(&key.rank()).copied();
+                self.seen.insert(key.rank(), was_settled == Some(true) || key.kind() != Kind::Merge);
+                if key.kind() != Kind::Delete {
+                    values += 1;
+                    overwritten += u32::from(was_settled == Some(true));
+                    repeated += u32::from(was_settled.is_some());
+                }
+            }
+            let share_of_values = |count: u32| f64::from(count) / f64::from(values.max(1));
+            let share = |part: u64, whole: u64| (part as f64 / whole.max(1) as f64).min(1.0);
+            let in_values =
+                share(summary.timeless_bytes + summary.written.bytes + summary.deadlines.bytes, summary.bytes);
+            let current = (1.0 - share_of_values(overwritten)) * (1.0 - share(summary.shadowed, summary.entries));
+            let expired = expired_share(slice, self.expiry);
+            let unexpired = (in_values - expired).max(0.0);
+
+            let bytes = slice.bytes() as f64;
+            self.bytes += bytes;
+            self.expired_bytes += bytes * expired;
+            self.dead_bytes += bytes * (1.0 - expired - unexpired * current);
+            let keys = summary.keys.saturating_sub(summary.tombstones) as f64 * slice.share();
+            self.keys += keys * (1.0 - share_of_values(repeated)) * unexpired / in_values.max(f64::MIN_POSITIVE);
         }
     }
 
-    fn live_keys(&self) -> f64 {
-        /// An overlap under this may be the sketch's own error.
-        const NOISE: f64 = 0.07;
-        let distinct = self.sketch.estimate();
-        let is_disjoint = self.runs < 2 || distinct >= self.keys * (1.0 - NOISE);
-        (if is_disjoint { self.keys } else { distinct } - self.tombstones).max(0.0)
+    /// The share of the bytes that are tombstones, or under newer versions.
+    pub(crate) fn dead_share(&self) -> f64 {
+        self.dead_bytes / self.bytes.max(1.0)
     }
 
-    /// The share of the entries that merging the runs would remove, expiry aside.
-    pub(crate) fn dead_share(&self) -> f64 {
-        let entries = self.keys + self.shadowed;
-        if entries < 1.0 { 0.0 } else { 1.0 - self.live_keys() / entries }
+    /// The share of the bytes that a merge would write again.
+    pub(crate) fn kept_share(&self) -> f64 {
+        (1.0 - (self.dead_bytes + self.expired_bytes) / self.bytes.max(1.0)).max(0.0)
     }
 }

@@ -131,7 +131,7 @@ impl RunWriter {
         Ok(())
     }
 
-    fn end_table(&mut self, end: Edge) -> Result<()> {
+    pub(crate) fn end_table(&mut self, end: Edge) -> Result<()> {
         let share = Span { start: std::mem::replace(&mut self.start, end.clone()), end };
         for at in 0..self.range_deletes.len() {
             let RangeDelete { ref span, seq } = self.range_deletes[at];

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cursor, Direction, Edge, KeyHash, RangeDelete, RangeDeletes, Result, SeqNo, Span, Version};
-use ebbdb_manifest::{Origin, Run, TimeSource, Tree};
+use ebbdb_base::{Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Version};
+use ebbdb_manifest::{Origin, Run, Slice, TimeSource, Tree};
 use ebbdb_sst::{Age, TableDir};
 
 use crate::retain::{Retention, Scratch, Surroundings};
@@ -76,7 +76,8 @@ impl<C: Cursor> Rewrite<'_, C> {
         let origin = Origin::new(tree, workshop.time_source, workshop.readers.durable_time);
         let output =
             RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, origin, range_deletes);
-        let mut world = World { below, output };
+        let gaps = Gaps::new(below.runs.last().map_or(&[], |run| run.slices()), &tree.order);
+        let mut world = World { below, output, gaps };
 
         let source_count = self.sources.len();
         let mut input = Merge::new(self.sources, tree.order.clone());
@@ -118,6 +119,37 @@ impl<'a> Below<'a> {
 struct World<'a> {
     below: Below<'a>,
     output: RunWriter,
+    gaps: Gaps<'a>,
+}
+
+/// Notices where the keys jump over much of the bottom run, as from the head of a queue to its tail. A table that
+/// spanned such a gap would drag all of that into its merge.
+struct Gaps<'a> {
+    /// The slices of the bottom run that the keys have not yet passed.
+    ahead: &'a [Slice],
+    slices_in_a_gap: usize,
+    keys_since_gap: usize,
+    order: &'a KeyOrder,
+}
+
+impl<'a> Gaps<'a> {
+    fn new(bottom: &'a [Slice], order: &'a KeyOrder) -> Self {
+        /// This bounds the extra tables.
+        const GAPS_MAX: usize = 8;
+        Self { ahead: bottom, slices_in_a_gap: (bottom.len() / GAPS_MAX).max(2), keys_since_gap: 0, order }
+    }
+
+    #[inline]
+    fn is_before(&mut self, key: &[u8]) -> bool {
+        /// Fewer may be far apart by chance.
+        const KEYS_MIN: usize = 64;
+        let passed =
+            self.ahead.iter().take_while(|slice| self.order.is_after(key, slice.span().end.borrowed())).count();
+        self.ahead = &self.ahead[passed..];
+        let is_gap = passed >= self.slices_in_a_gap && self.keys_since_gap >= KEYS_MIN;
+        self.keys_since_gap = if is_gap { 0 } else { self.keys_since_gap + 1 };
+        is_gap
+    }
 }
 
 impl Surroundings for World<'_> {
@@ -134,7 +166,13 @@ impl Surroundings for World<'_> {
 
     #[inline]
     fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()> {
-        if is_first { self.output.add(key, version) } else { self.output.add_older(version) }
+        if !is_first {
+            return self.output.add_older(version);
+        }
+        if self.gaps.is_before(key) {
+            self.output.end_table(Edge::Before(key).owned())?;
+        }
+        self.output.add(key, version)
     }
 }
 

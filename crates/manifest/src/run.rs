@@ -1,11 +1,10 @@
 //! A sorted run of open tables.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::{Cover, Edge, EdgeRef, Error, Heads, KeyOrder, Result, SeqNo, Span};
-use ebbdb_sst::KeySketch;
 
 use crate::{RunId, RunRecord, Slice, Tier};
 
@@ -17,7 +16,6 @@ pub struct Run {
     order: KeyOrder,
     has_range_deletes: bool,
     bytes: u64,
-    sketch: OnceLock<KeySketch>,
     read_toll: AtomicU64,
     pub(crate) record: Arc<RunRecord>,
 }
@@ -38,7 +36,6 @@ impl Run {
             order: order.clone(),
             has_range_deletes: slices.iter().any(|slice| slice.table().range_deletes().is_some()),
             bytes: slices.iter().map(Slice::bytes).fold(0, u64::saturating_add),
-            sketch: OnceLock::new(),
             read_toll: AtomicU64::new(0),
             slices,
             record,
@@ -86,15 +83,6 @@ impl Run {
     /// Adds to the [`read_toll`](Self::read_toll), and returns what it was.
     pub fn add_read_toll(&self, bytes: u64) -> u64 {
         self.read_toll.fetch_add(bytes, Relaxed)
-    }
-
-    /// The keys of its tables.
-    pub fn sketch(&self) -> &KeySketch {
-        self.sketch.get_or_init(|| {
-            let mut sketch = KeySketch::default();
-            self.slices.iter().for_each(|slice| sketch.merge(&slice.summary().sketch));
-            sketch
-        })
     }
 
     /// The position of the first slice that ends after `edge`, or else of the last.

@@ -4,7 +4,7 @@ use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::format::FileKind;
 use ebbdb_base::{Error, RangeDelete, Result, SeqNo, Span, TableId, Timestamp};
 
-use crate::{KeySketch, TimeSpread};
+use crate::{KeySample, TimeSpread};
 
 pub(crate) const TABLE: FileKind = FileKind { magic: *b"ebbdbSST", name: "table" };
 /// The sealed summary's length, then the magic number.
@@ -21,7 +21,7 @@ pub struct Age {
     pub newest: Timestamp,
 }
 
-/// Figures about a table's contents. All are exact but the sketch and the inside of the spreads.
+/// Figures about a table's contents. All are exact but the inside of the spreads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     /// The keys that its entries and range tombstones touch.
@@ -48,8 +48,8 @@ pub struct Summary {
     pub deadlines: TimeSpread,
     /// How old the data is.
     pub age: Age,
-    /// Its keys.
-    pub sketch: KeySketch,
+    /// Some of its keys.
+    pub sample: KeySample,
     /// Its range tombstones, oldest first.
     pub range_deletes: Vec<RangeDelete>,
     /// Where it belongs, in its writer's own encoding.
@@ -91,7 +91,7 @@ pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec
     summary.deadlines.encode(&mut out);
     out.put_varint(age.unmerged_since.as_millis());
     out.put_varint(age.newest.as_millis());
-    out.extend_from_slice(&summary.sketch.0[..]);
+    summary.sample.encode(&mut out);
     out.put_varint(summary.range_deletes.len() as u64);
     for delete in &summary.range_deletes {
         out.put_span(&delete.span);
@@ -126,7 +126,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
         written: TimeSpread::decode(input)?,
         deadlines: TimeSpread::decode(input)?,
         age: Age { unmerged_since: input.time()?, newest: input.time()? },
-        sketch: KeySketch(Box::new(input.array()?)),
+        sample: KeySample::decode(input)?,
         range_deletes: input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))?,
         origin: input.bytes()?.to_vec(),
     };

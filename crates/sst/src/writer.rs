@@ -14,10 +14,11 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::block::{BlockBuilder, BlockSizer};
 use crate::envelope::Sealer;
 use crate::index::IndexBuilder;
+use crate::sample::KeySampler;
 use crate::summary::{self, OFFSET_BYTES, Sections, TABLE};
 use crate::table::place;
 use crate::times::TimeSampler;
-use crate::{Age, KeySketch, Summary, TableDir, TableFile, filter};
+use crate::{Age, Summary, TableDir, TableFile, filter};
 
 /// Whole, aligned huge pages, which lets the kernel cache and map the file in huge pages too.
 const WRITE_BYTES: usize = HUGE_PAGE_BYTES;
@@ -76,6 +77,7 @@ pub struct TableWriter {
     /// Whether a put or delete of the last key has been added.
     is_shadowing: bool,
     summary: Summary,
+    sampler: KeySampler,
     written: TimeSampler,
     deadlines: TimeSampler,
 }
@@ -138,10 +140,11 @@ impl TableWriter {
                 written: Default::default(),
                 deadlines: Default::default(),
                 age: Age::default(),
-                sketch: KeySketch::default(),
+                sample: Default::default(),
                 range_deletes: Vec::new(),
                 origin: Vec::new(),
             },
+            sampler: KeySampler::default(),
             written: TimeSampler::default(),
             deadlines: TimeSampler::default(),
         })
@@ -178,7 +181,7 @@ impl TableWriter {
         self.last_key.extend_from_slice(key);
         let hash = KeyHash::of(key);
         self.hashes.push(hash);
-        self.summary.sketch.insert(hash);
+        self.sampler.add(hash, version.kind);
         self.summary.keys += 1;
         self.is_shadowing = false;
         self.count(version);
@@ -270,8 +273,13 @@ impl TableWriter {
         }
         let sections = self.write_lookup()?;
 
-        let mut summary =
-            Summary { age, written: self.written.finish(), deadlines: self.deadlines.finish(), ..self.summary };
+        let mut summary = Summary {
+            age,
+            sample: self.sampler.finish(),
+            written: self.written.finish(),
+            deadlines: self.deadlines.finish(),
+            ..self.summary
+        };
         summary.range_deletes.sort_by_key(|delete| delete.seq);
         summary.span =
             summary.range_deletes.iter().fold(summary.span, |span, delete| span.hull(&delete.span, &self.order));

@@ -9,15 +9,15 @@ use std::time::Duration;
 use ebbdb_base::{Span, Timestamp};
 use ebbdb_manifest::Tree;
 
-use super::{Moment, Plan, Trigger, best_group, bytes_of, expiry_times, hull, is_expiring};
-use crate::accounting::{Census, expired_share};
+use super::{Moment, Plan, Trigger, best_group, expiry_times, hull, is_expiring};
+use crate::accounting::Census;
 
 /// A window is this share of a lifetime, and so that share of the disk waits for the rest of its window to expire.
 pub(super) const WINDOWS: u32 = 8;
 const SIMILAR_RUNS_MIN: usize = 4;
 const DEAD_SHARE_MAX: f64 = 0.33;
 /// Lower, because expired entries take their share of the disk too.
-const EXPIRING_DEAD_SHARE_MAX: f64 = 0.25;
+const EXPIRING_DEAD_SHARE_MAX: f64 = 0.22;
 
 pub(super) fn runs_max(tree: &Tree) -> usize {
     if is_expiring(tree) { 22 } else { 12 }
@@ -36,30 +36,17 @@ pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
 
 /// If over `dead_share_max` of the family is dead versions, the group that frees the most for each byte written.
 fn space(tree: &Tree, moment: &Moment<'_>, dead_share_max: f64) -> Option<Range<usize>> {
-    let count = tree.runs.len();
-    if count < 2 || !moment.busy.is_empty() || Census::of(&tree.runs).dead_share() <= dead_share_max {
+    if tree.runs.len() < 2 || !moment.busy.is_empty() {
         return None;
     }
-    let expired = |at: usize| -> f64 {
-        tree.runs[at]
-            .slices()
-            .iter()
-            .map(|slice| slice.bytes() as f64 * expired_share(slice, &moment.oldest.expiry))
-            .sum()
-    };
     // Fresh versions are what kill older ones, so the groups worth trying start at the newest run.
-    let mut census = Census::default();
-    let mut expired_bytes = 0.0;
-    let mut best: Option<(f64, usize)> = None;
-    for end in 1..=count {
-        census.add(&tree.runs[end - 1]);
-        expired_bytes += expired(end - 1);
-        let kept = (1.0 - census.dead_share()) * (1.0 - expired_bytes / bytes_of(tree, 0..end).max(1) as f64);
-        if end > 1 && best.is_none_or(|(least, _)| kept < least) {
-            best = Some((kept, end));
-        }
-    }
-    best.map(|(_, end)| 0..end)
+    let mut census = Census::new(tree, &moment.oldest.expiry);
+    let kept = tree.runs.iter().map(|run| {
+        census.add(run);
+        census.kept_share()
+    });
+    let (_, end) = kept.zip(1..).skip(1).min_by(|left, right| left.0.total_cmp(&right.0))?;
+    (census.dead_share() > dead_share_max).then_some(0..end)
 }
 
 /// The newest group of enough runs in which none is much larger than those before it.

@@ -36,7 +36,7 @@ impl Tuning {
         Ok(Self {
             memtable_bytes,
             cache_bytes: memory_bytes - memory_bytes / 8 - 2 * memtable_bytes,
-            table_bytes_least: (memtable_bytes as u64 / 4).clamp(256 << 10, 2 << 20),
+            table_bytes_least: (memtable_bytes as u64 / 32).clamp(256 << 10, 2 << 20),
             table_bytes_most: 64 << 20,
             manifest_edit_bytes: 64 << 10,
             dead_keys_remembered: 32,
