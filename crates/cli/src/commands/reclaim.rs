@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use ebbdb::{Db, DbBuilder, ErrorKind, Family};
 use indicatif::HumanBytes;
@@ -12,6 +12,9 @@ use crate::database::{disk_bytes, write_and_close};
 use crate::output::Output;
 use crate::progress;
 use crate::units::{self, parse_duration};
+
+const SHORT_OF_ROOM: &str =
+    "too little room even to reclaim; free some, as much as one table takes, and run this again";
 
 /// Remove what has expired, even from a disk that is nearly full
 #[derive(Args)]
@@ -28,7 +31,10 @@ pub struct Reclaim {
 
 impl Reclaim {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        self.run_with(Db::builder(), out)
+        self.run_with(Db::builder(), out).map_err(|error| match error.downcast_ref().map(ebbdb::Error::kind) {
+            Some(ErrorKind::NoSpace) => error.context(SHORT_OF_ROOM),
+            _ => error,
+        })
     }
 
     fn run_with(self, builder: DbBuilder, out: &mut Output) -> Result<()> {
@@ -89,9 +95,7 @@ impl Reclaim {
                 outcome => outcome?,
             }
         }
-        short_of_room.into_iter().try_for_each(|family| {
-            reclaim(family).with_context(|| format!("cannot finish reclaiming the family {:?}", family.name()))
-        })
+        Ok(short_of_room.into_iter().try_for_each(reclaim)?)
     }
 }
 

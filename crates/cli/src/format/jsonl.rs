@@ -10,6 +10,7 @@ use ebbdb::{Append, Counter, FamilyOptions, FamilyStats, Stamp, Timestamp};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+use super::time::Time;
 use super::{Entry, Record, hex, ldb, text};
 
 /// Every field that a line may have. `null` is as good as none.
@@ -21,10 +22,10 @@ struct Line<'a> {
     key_hex: Option<Text<'a>>,
     value: Option<Text<'a>>,
     value_hex: Option<Text<'a>>,
-    written_ms: Option<u64>,
-    expires_ms: Option<u64>,
+    written_ms: Option<Time>,
+    expires_ms: Option<Time>,
     options: Option<Options>,
-    event_time_ms: Option<u64>,
+    event_time_ms: Option<Time>,
 }
 
 /// A string that borrows from the line unless it has escapes. Directly inside an `Option`, a `Cow` always copies.
@@ -111,8 +112,8 @@ impl<'a> Line<'a> {
         ensure!(family.as_deref() != Some(""), "`family` is empty");
         let stamp = match (self.written_ms, self.expires_ms) {
             (None, None) => Stamp::Timeless,
-            (Some(written), None) => Stamp::Written(time("written_ms", written)?),
-            (None, Some(expires)) => Stamp::Deadline(time("expires_ms", expires)?),
+            (Some(written), None) => Stamp::Written(written.0),
+            (None, Some(expires)) => Stamp::Deadline(expires.0),
             (Some(_), Some(_)) => bail!("both `written_ms` and `expires_ms` are given; an entry has one time"),
         };
         let (key, value) = (bytes("key", self.key, self.key_hex)?, bytes("value", self.value, self.value_hex)?);
@@ -124,7 +125,7 @@ impl<'a> Line<'a> {
                 Ok(Record::Entry(Entry { family, key, value, stamp }))
             }
             (Some(options), None) if !is_entry => Ok(Record::Family { name: family, options }),
-            (None, Some(now)) if !is_entry && family.is_none() => Ok(Record::EventTime(time("event_time_ms", now)?)),
+            (None, Some(now)) if !is_entry && family.is_none() => Ok(Record::EventTime(now.0)),
             (_, Some(_)) => bail!("`event_time_ms` takes a line of its own; an entry's time is `written_ms`"),
             (Some(_), None) => bail!("`options` takes a line of its own, with no other field but `family`"),
         }
@@ -142,11 +143,6 @@ fn bytes<'a>(field: &str, text: Option<Text<'a>>, digits: Option<Text<'a>>) -> R
         (None, None) => None,
         (Some(_), Some(_)) => bail!("both `{field}` and `{field}_hex` are given"),
     })
-}
-
-fn time(field: &str, millis: u64) -> Result<Timestamp> {
-    ensure!(millis <= Timestamp::MAX.as_millis(), "`{field}` is too large for a time in milliseconds");
-    Ok(Timestamp::from_millis(millis))
 }
 
 /// Writes the lines of one family.

@@ -4,6 +4,7 @@ pub mod hex;
 pub mod jsonl;
 pub mod ldb;
 pub mod text;
+mod time;
 
 use std::borrow::Cow;
 

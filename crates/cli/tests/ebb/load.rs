@@ -61,7 +61,8 @@ fn a_bad_first_line_is_explained_and_leaves_no_database() {
         (r#"{"key":"a","value":{"b":1}}"#, "bad `value`: invalid type: map"),
         (r#"{"key":"a","value_hex":"abc"}"#, "bad `value_hex`: it has an odd number"),
         (r#"{"key":"a","value":"","expires_ms":-1}"#, "bad `expires_ms`"),
-        (r#"{"key":"a","value":"","expires_ms":1800000000000000000}"#, "`expires_ms` is too large"),
+        (r#"{"key":"a","value":"","expires_ms":1800000000000000000}"#, "bad `expires_ms`: invalid value"),
+        (r#"{"key":"a","value":"","expires_ms":1800000000.25}"#, "bad `expires_ms`: invalid value"),
         (r#"{"key":"a","value":"","family":""}"#, "`family` is empty"),
         (r#"{"key":"a","value":"","event_time_ms":1}"#, "`event_time_ms` takes a line of its own"),
         (r#"{"key":"a","value":"","options":{}}"#, "`options` takes a line of its own"),
@@ -97,8 +98,7 @@ fn a_later_bad_line_keeps_exactly_the_entries_before_it() {
     for before in [numbered_lines(0..3), numbered_lines((0..3).rev())] {
         let ebb = Sandbox::new();
         let outcome = ebb.feed("load db -", before + "\n{}\n" + &numbered_lines(3..9));
-        outcome
-            .expect(2, "line 5: `key` or `key_hex` is missing or null; stored the 3 entries before it, and none after");
+        outcome.expect(2, "line 5: `key` or `key_hex` is missing or null; stored 3 entries before it, and none after");
         assert_eq!(ebb.ok("dump db"), numbered_lines(0..3));
     }
 }
@@ -115,7 +115,7 @@ fn a_lifetime_goes_to_the_entries_without_a_time() {
     let ebb = Sandbox::new();
     let input = r#"{"event_time_ms":5000}
 {"key":"a","value":""}
-{"key":"b","value":"","written_ms":4500}
+{"key":"b","value":"","written_ms":4500.0}
 {"key":"c","value":"","written_ms":4000}
 {"key":"d","value":"","expires_ms":5000}
 "#;

@@ -54,7 +54,7 @@ impl Load {
                 (Ok(()), Ok(entries)) => Ok(entries),
                 (Err(error), Ok(0)) => Err(anyhow!("{place}: {error:#}; no entry was stored")),
                 (Err(error), Ok(entries)) => {
-                    Err(anyhow!("{place}: {error:#}; stored the {} before it, and none after", units::entries(entries)))
+                    Err(anyhow!("{place}: {error:#}; stored {} before it, and none after", units::entries(entries)))
                 }
                 (_, Err(error)) => Err(error),
             }
