@@ -49,7 +49,7 @@ pub(super) struct Watch {
     pub(super) waiting: usize,
     is_queued: bool,
     /// When to look again, by the database's time and by the system's.
-    look_at_time: Timestamp,
+    look_at_time: Option<Timestamp>,
     look_at_wall: Timestamp,
     /// Whether it has work that waits for event time to become durable.
     awaits_durable_time: bool,
@@ -74,7 +74,7 @@ impl State {
             busy: Vec::new(),
             waiting: 0,
             is_queued: false,
-            look_at_time: Timestamp::MAX,
+            look_at_time: None,
             look_at_wall: Timestamp::MAX,
             awaits_durable_time: false,
             backlog: 0.0,
@@ -205,7 +205,7 @@ impl Compactor {
         if let Some(delay) = state.retry.remaining(engine.env().clock.monotonic()) {
             return Next::After(delay);
         }
-        state.queue_where(|watch| watch.look_at_time <= time || watch.look_at_wall <= wall);
+        state.queue_where(|watch| watch.look_at_time.is_some_and(|due| due <= time) || watch.look_at_wall <= wall);
         let had_work = !state.to_look_at.is_empty();
         let task = catching_panics("compaction's pick", || Ok(next_task(&mut state, engine, &readers)));
         let Some(mut task) = task.map_err(|error| engine.fail(error)).ok().flatten() else {
@@ -247,15 +247,14 @@ impl Compactor {
     }
 
     fn next_turn(&self, state: &State, engine: &Engine, time: Timestamp, wall: Timestamp) -> Next {
-        let earliest = |due: fn(&Watch) -> Timestamp| state.watches.values().map(due).min().unwrap_or(Timestamp::MAX);
-        let (by_time, by_wall) =
-            (earliest(|watch| watch.look_at_time), earliest(|watch| watch.look_at_wall).since(wall));
+        let by_time = state.watches.values().filter_map(|watch| watch.look_at_time).min();
+        let by_wall = state.watches.values().map(|watch| watch.look_at_wall.since(wall)).fold(SLEEP_MAX, Duration::min);
         if engine.timeline.source() == TimeSource::System {
-            return Next::After(by_wall.min(by_time.since(time)).min(SLEEP_MAX));
+            return Next::After(by_time.map_or(by_wall, |due| due.since(time).min(by_wall)));
         }
-        self.next_event_look.store(by_time.as_millis(), SeqCst);
+        self.next_event_look.store(by_time.map_or(u64::MAX, Timestamp::as_millis), SeqCst);
         // An advance since `time` was read has not seen that store.
-        Next::After(if engine.timeline.now() >= by_time { LOOK_INTERVAL_MIN } else { by_wall.min(SLEEP_MAX) })
+        Next::After(if by_time.is_some_and(|due| due <= engine.timeline.now()) { LOOK_INTERVAL_MIN } else { by_wall })
     }
 
     /// For `close`, once background work has ended. Whatever fails or is too large waits for the next open.
@@ -328,7 +327,8 @@ impl Watch {
         let present = moment(engine, view, readers, &self.busy);
         let (by_time, by_wall) = next_look(&view.tree, &present, now);
         let least = if present.is_system_time { LOOK_INTERVAL_MIN } else { Duration::from_millis(1) };
-        self.look_at_time = by_time.map_or(Timestamp::MAX, |interval| now.plus(interval.max(least)));
+        // A stream's last watermark takes event time to its end, after which no later time comes.
+        self.look_at_time = by_time.map(|interval| now.plus(interval.max(least))).filter(|&due| due > now);
         self.look_at_wall = present.wall.plus(by_wall.max(LOOK_INTERVAL_MIN));
         if self.waiting > 0 {
             return None;

@@ -1,6 +1,8 @@
-//! The limits on keys and values.
+//! The limits on keys, values and times.
 
-use ebbdb::{Append, Db, Durability, ErrorKind, KEY_BYTES_MAX, Result, VALUE_BYTES_MAX};
+use std::time::Duration;
+
+use ebbdb::{Append, Db, Durability, ErrorKind, KEY_BYTES_MAX, Result, Style, Timestamp, VALUE_BYTES_MAX};
 use ebbdb_testkit::{Crash, World};
 
 use crate::support::*;
@@ -58,6 +60,36 @@ fn a_batch_far_larger_than_the_memory_budget_commits() -> Result<()> {
         assert_holds(&data, &entries(0..10_000));
         Ok(())
     })
+}
+
+#[test]
+fn the_longest_durations_and_the_latest_time_overflow_nothing() -> Result<()> {
+    let endless_fifo = Style::Fifo { max_bytes: Some(u64::MAX), max_age: Some(Duration::MAX) };
+    for style in [Style::Leveled, Style::Universal, endless_fifo] {
+        let world = World::new(4);
+        let options = plain().style(style).ttl(Duration::MAX).jitter(Duration::MAX).compaction_period(Duration::MAX);
+        let (db, data) = create(stepped(&world), options)?;
+        fill(&data, scattered(6000))?;
+        data.put_for(key(0), noise(0, 100), Duration::MAX)?;
+        idle(&world, &db, 36_500 * DAY);
+        data.expired_bytes_in(Duration::MAX)?;
+        assert_eq!(data.expired_bytes_under(Duration::MAX)?, 0);
+        db.close()?;
+        assert_holds(&reopen(stepped(&world))?.1, &entries(0..6000));
+
+        let world = World::new(5);
+        let (db, data) = create(stepped(&world).event_time(), plain().style(style).ttl(DAY).jitter(HOUR))?;
+        fill(&data, 0..500)?;
+        db.advance_time(Timestamp::from_millis(u64::MAX))?;
+        fill(&data, 500..1000)?;
+        idle(&world, &db, DAY);
+        let left = scan(&data)?;
+        assert_eq!(data.range(..key(500)).count(), 0);
+        db.settle()?;
+        db.close()?;
+        assert_holds(&reopen(stepped(&world))?.1, &left);
+    }
+    Ok(())
 }
 
 #[test]

@@ -92,13 +92,16 @@ fn thousands_of_tiny_flushes_leave_few_files() -> Result<()> {
     Ok(())
 }
 
-/// No background work is done but what `close` does.
+/// No background work is done but what `close` does, for which the family is too large to merge whole.
 #[test]
 fn thousands_of_runs_that_open_put_and_close_leave_few_files() -> Result<()> {
     const RUNS: usize = 2000;
     for style in STYLES {
         let world = World::new(5);
-        for number in scattered(RUNS) {
+        let (db, data) = create(full_sized(&world), plain().style(style))?;
+        (0..60).try_for_each(|at| data.put(key(at * 10), noise(at, 100_000)))?;
+        db.close()?;
+        for number in scattered(RUNS / 2).chain(RUNS / 2..RUNS) {
             let (db, data) = create(full_sized(&world), plain().style(style))?;
             fill(&data, [number])?;
             db.close()?;
