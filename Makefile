@@ -22,6 +22,26 @@ KILLS ?= 1000
 kills:
 	KILLS=$(KILLS) $(CARGO) test --locked -p ebbdb --test engine kills:: -- --nocapture
 
+# Fuzzing needs cargo-fuzz and a C++ compiler. AddressSanitizer, through which libFuzzer sees allocations, is an unstable
+# option of rustc, and RUSTC_BOOTSTRAP allows it on a stable one. A failing input is left in fuzz/artifacts.
+.PHONY: fuzz fuzz-seeds fuzz-coverage
+FUZZ_SECONDS ?= 600
+TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
+fuzz_limits = -max_len=8192 -timeout=10 -malloc_limit_mb=32 -rss_limit_mb=1500
+
+fuzz: fuzz-seeds
+	set -e; for target in $(TARGETS); do \
+	  RUSTC_BOOTSTRAP=1 $(CARGO) fuzz run --debug-assertions --codegen-units 16 $$target -- \
+	    -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 $(fuzz_limits) $(ARGS); \
+	done
+
+fuzz-seeds:
+	$(CARGO) run --locked --manifest-path fuzz/Cargo.toml --example seeds -- fuzz/corpus
+
+# Shows how much of the decoders each corpus reaches. LLVM_BIN names the directory of an llvm-cov as new as rustc's LLVM.
+fuzz-coverage: fuzz-seeds
+	fuzz/coverage.sh $(TARGETS)
+
 # benches/ and fuzz/ are workspaces of their own, which keeps C++ out of the main one.
 lint: lint-benches $(if $(wildcard fuzz/Cargo.toml),lint-fuzz)
 	$(CARGO) fmt --all --check

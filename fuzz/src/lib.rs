@@ -1,0 +1,35 @@
+//! The fuzz targets. Each module has `run`, which takes any bytes, and `seeds`, which the engine's own writers make.
+//!
+//! Under `cfg(fuzzing)` nearly every checksum passes, so mutations reach the parsers behind them. A target may meet any
+//! error; a panic, a hang or a large allocation is a fault.
+
+pub mod batch;
+mod database;
+pub mod log;
+pub mod manifest;
+pub mod table;
+
+use std::cmp::Ordering;
+use std::path::Path;
+
+use ebbdb::Comparator;
+use ebbdb_base::Fs;
+use ebbdb_testkit::World;
+
+struct Descending;
+
+impl Comparator for Descending {
+    fn name(&self) -> &str {
+        "descending"
+    }
+
+    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        right.cmp(left)
+    }
+}
+
+/// Creates or replaces a file.
+fn write_file(world: &World, path: &Path, bytes: &[u8]) {
+    let _ = world.fs.remove(path);
+    world.fs.create_new(path).and_then(|file| file.append(bytes)).expect("the simulated disk has no faults");
+}
