@@ -5,8 +5,10 @@
 
 pub mod batch;
 mod database;
+pub mod extremes;
 pub mod log;
 pub mod manifest;
+pub mod model;
 pub mod table;
 
 use std::cmp::Ordering;

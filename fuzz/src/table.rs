@@ -58,7 +58,11 @@ pub fn run(input: &[u8]) {
     let _ = table.file_checksum().and_then(|checksum| table.verify(checksum));
     let summary = table.summary();
     let middle = summary.written.latest().unwrap_or_default().minus(std::time::Duration::from_millis(5));
-    black_box((summary.written.bytes_before(middle), summary.sketch.estimate(), Origin::decode(&summary.origin).ok()));
+    black_box((
+        summary.written.bytes_before(middle),
+        summary.sample.below(summary.sample.limit()),
+        Origin::decode(&summary.origin).ok(),
+    ));
 }
 
 /// Keeps the front of the first keys that it meets.
@@ -144,7 +148,7 @@ fn write(mode: u8, (keys, versions, value_len): (u64, u64, usize), is_noise: boo
     Ok(world.fs.read(dir.path_of(table.file().id)).expect("it was just written"))
 }
 
-/// The same table with its summary uncompressed, which the writer's never is while the sketch is mostly zeros.
+/// The same table with its summary uncompressed, and so open to mutation field by field.
 fn with_plain_summary(file: &[u8]) -> Result<Vec<u8>> {
     let (rest, footer) = file.split_at(file.len() - 16);
     let (front, sealed) = rest.split_at(rest.len() - u64::from_le_bytes(Decoder::new(footer).array()?) as usize);
