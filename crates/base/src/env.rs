@@ -135,21 +135,26 @@ impl Env {
     pub fn create_dirs(&self, dir: &Path) -> Result<()> {
         let Some(parent) = dir.parent() else { return Ok(()) };
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
-        let mut created = self.fs.create_dir(dir);
-        if parent != dir && created.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        let is_missing = match self.fs.list(dir) {
+            Ok(_) => false,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => false,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && parent != dir => true,
+            Err(error) => return Err(error).trying("create the directory", dir),
+        };
+        if is_missing {
             self.create_dirs(parent)?;
-            created = self.fs.create_dir(dir);
-        }
-        match created {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                Err(error).trying("create the directory", dir)
+            match self.fs.create_dir(dir) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => created.trying("create the directory", dir)?,
             }
-            // One that exists may have been made by a run that crashed before this sync. A parent that we may not
-            // read is not ours to sync.
-            _ => match self.sync_dir(parent) {
-                Err(error) if error.io_kind() == Some(io::ErrorKind::PermissionDenied) => Ok(()),
-                result => result,
-            },
         }
+        // The deepest one that exists may have been made by a run that stopped before this sync. A parent that we may
+        // not read, or that is on a file system which takes no writes, is not ours to sync.
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        self.sync_dir(parent).or_else(|error| match error.io_kind() {
+            Some(PermissionDenied) => Ok(()),
+            Some(InvalidInput | ReadOnlyFilesystem) if !is_missing => Ok(()),
+            _ => Err(error),
+        })
     }
 }
