@@ -184,12 +184,16 @@ impl<'a> Directory<'a> {
         let is_data = |name: &&String| {
             [".sst", ".wal", ".ldb"].iter().any(|end| name.ends_with(end)) || name.starts_with("MANIFEST-")
         };
-        let is_used_manifest = |name: &&String| {
-            // A creation that was cut short leaves one that has never had a family.
-            *name == MANIFEST_NAME
-                && !read_manifest(&*self.env.fs, &self.path).is_ok_and(|(catalog, _)| catalog.next_family == 0)
-        };
-        match names.iter().find(is_data).or_else(|| names.iter().find(is_used_manifest)) {
+        let mut used = names.iter().find(is_data).map(String::as_str);
+        if used.is_none() && names.iter().any(|name| name == MANIFEST_NAME) {
+            used = match read_manifest(&*self.env.fs, &self.path) {
+                // A creation that was cut short leaves one that has never had a family.
+                Ok((catalog, _)) if catalog.next_family == 0 => None,
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                _ => Some(MANIFEST_NAME),
+            };
+        }
+        match used {
             Some(name) if !names.iter().any(|name| name == CURRENT) => {
                 Err(Error::corruption(format!("the file is missing, though {name} is there"))
                     .in_file(&self.path.join(CURRENT)))
