@@ -138,7 +138,12 @@ impl Engine {
         let mut commits = self.committer.lock(self)?;
         let family = self.store.family_named(name).ok_or_else(|| self.no_such_family(name))?;
         let edit = Edit::from(Change::DropFamily { family: family.id });
-        self.store.install(self, Install::default(), |_| edit).map_err(|error| self.fail(error))?;
+        if let Err(error) = self.store.install(self, Install::default(), |_| edit) {
+            // The disk may hold the edit, by which a crash would take later commits to the family with it. The next
+            // log is named by an edit that settles this.
+            commits.seal(self);
+            return Err(self.fail(error));
+        }
         commits.remove_family(self, family.id);
         self.compactor.look_at(self, &family);
         Ok(())
