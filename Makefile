@@ -8,7 +8,7 @@ ARGS ?=
 bench: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
-.PHONY: demo test kills lint lint-benches lint-fuzz doc bench bench-compaction
+.PHONY: demo test simulate kills lint lint-benches lint-fuzz doc bench bench-compaction
 
 # Loads a few million entries, reads and scans them, reopens, checks every one and prints the speed.
 demo:
@@ -16,6 +16,12 @@ demo:
 
 test:
 	$(CARGO) test --workspace --locked $(ARGS)
+
+# Crashes and fails seeded workloads on a simulated machine, from the seed SEED on, until POINTS points have passed.
+POINTS ?= 1000000
+SEED ?= 0
+simulate:
+	$(CARGO) run --release --locked -p ebbdb-testkit --bin simulate -- $(POINTS) $(SEED)
 
 # Kills a real writer at random moments, and checks that nothing it acknowledged is lost.
 KILLS ?= 1000

@@ -1,5 +1,16 @@
-//! A simulated outside world for testing ebbdb: files that crash and fail, a clock that tests move, and seeded
-//! identifiers. The same seed and the same calls in the same order give the same results.
+//! Tests ebbdb against a model, on a simulated machine that crashes and fails.
+//!
+//! - A [`workload`] is a list of operations, made from a seed or from any bytes.
+//! - [`check`] applies one to a database and to a model, and compares every answer.
+//! - A [`Simulation`] also crashes it at every file operation and injects faults, and judges each recovery by what the
+//!   database had promised.
+//!
+//! To add an operation, give it a variant of [`workload::Op`], a row in `workload/draw.rs` and an arm in the
+//! [`Runner`]. The arm makes its call through `call`, or through `conclude` if it changes an answer, and says what the
+//! call promises. Crashes and faults then cover it.
+//!
+//! Under all this is a [`World`]: files that crash and fail, a clock that tests move, and seeded identifiers. The same
+//! seed and the same calls in the same order give the same results.
 //!
 //! ```
 //! use std::path::Path;
@@ -20,12 +31,11 @@
 mod clock;
 mod entropy;
 mod fs;
-#[allow(dead_code, reason = "the simulation is yet to come")]
 mod history;
 mod model;
 mod rng;
-#[allow(dead_code, unused_imports, reason = "the simulation is yet to come")]
 mod runner;
+mod simulation;
 mod watchdog;
 pub mod workload;
 mod world;
@@ -35,5 +45,6 @@ pub use entropy::SimEntropy;
 pub use fs::{Crash, Failure, Fault, Op, OpKind, SimFs, Survival, SyncSite};
 pub use rng::Rng;
 pub use runner::{Outcome, Runner, Violation, check};
+pub use simulation::{Simulation, Tally};
 pub use watchdog::guarded;
 pub use world::World;

@@ -15,7 +15,9 @@ pub fn guarded<T: Send + 'static>(
 ) -> Result<T, Violation> {
     let (sender, receiver) = channel();
     thread::spawn(move || sender.send(work()).is_ok());
-    receiver.recv_timeout(PATIENCE).unwrap_or_else(|error| {
-        Err(Violation(if error == RecvTimeoutError::Timeout { "a call hangs" } else { "a call panicked" }.to_owned()))
-    })
+    match receiver.recv_timeout(PATIENCE) {
+        Ok(result) => result,
+        Err(RecvTimeoutError::Timeout) => Err(Violation::hang()),
+        Err(RecvTimeoutError::Disconnected) => Err(Violation("a call panicked".to_owned())),
+    }
 }

@@ -51,7 +51,11 @@ impl Runner {
                 && self.world.fs.faults_fired() > self.faults_at_open
                 && error.io_kind().is_some_and(|cause| cause != std::io::ErrorKind::StorageFull)
         };
-        if result.as_ref().is_err_and(is_excused) { Err(Halt::Failed) } else { self.judge_read(start, result) }
+        if result.as_ref().is_err_and(is_excused) {
+            self.is_stopped.set(true);
+            return Err(Halt::Failed);
+        }
+        self.judge_read(start, result)
     }
 
     /// Makes a call that changes no answer.

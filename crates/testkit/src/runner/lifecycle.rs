@@ -2,16 +2,17 @@
 
 use ebbdb::Db;
 
-use super::calls::wall;
+use super::calls::{unexcused, wall};
 use super::plugins::builder;
 use super::reads::contents;
 use super::{Halt, Runner, Step, Violation, ensure, ensure_same};
-use crate::World;
 use crate::history::{History, Promise, Verdict};
 use crate::workload::Opening;
+use crate::{Crash, Failure, Fault, Survival, World};
 
 /// Two levels deep, so that a parent has to be created too.
 const PATH: &str = "/data/db";
+const REPAIRED_PATH: &str = "/repaired";
 
 fn open(world: &World, opening: &Opening, history: &History) -> ebbdb::Result<Db> {
     let builder = builder(world, opening, history.has_event_time);
@@ -24,7 +25,7 @@ pub(crate) fn check_recovery(world: &World, opening: &Opening, history: &History
     let db = open(world, opening, history).map_err(unexcused)?;
     let found = contents(&db).map_err(unexcused)?;
     // Nothing looks at this machine again, so spare it the work of a clean close.
-    world.fs.inject(crate::Fault::at(0, crate::Failure::Io).until_healed());
+    world.fs.inject(Fault::at(0, Failure::Io).until_healed());
     history.check(&found, wall(world)).map_err(Violation)
 }
 
@@ -40,6 +41,7 @@ impl Runner {
         }
         let start = self.start();
         self.faults_at_open = start.faults;
+        self.is_stopped.set(false);
         let db = self.judge_write(start, open(&self.world, &self.setup.opening, &self.history))?;
         let db = self.db.insert(db);
         let ops = start.op..self.world.fs.op_count();
@@ -73,6 +75,17 @@ impl Runner {
         ensure(has_litter || !has_log && files == self.world.fs.files(), || {
             format!("a close left {files:?}, of which an open keeps {:?}", self.world.fs.files())
         })
+    }
+
+    pub(super) fn repair(&self) -> Step {
+        let builder = |world: &World| builder(world, &self.setup.opening, self.setup.has_event_time);
+        let crashed = self.world.fork(Crash::Process);
+        crashed.fs.set_capacity(None);
+        let report = builder(&crashed).repair(PATH, REPAIRED_PATH, |_| {}).map_err(|error| unexcused(&error))?;
+        ensure(report.is_lossless(), || format!("a repair found damage: {report:?}"))?;
+        let world = crashed.fork(Crash::PowerCut(Survival::Nothing));
+        let found = builder(&world).open_read_only(REPAIRED_PATH).and_then(|db| contents(&db));
+        self.history.check(&found.map_err(|error| unexcused(&error))?, wall(&world)).map_err(Halt::Wrong)
     }
 
     pub(super) fn open_read_only(&mut self) -> Step {

@@ -8,10 +8,11 @@ mod reads;
 mod upkeep;
 mod writes;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ebbdb::{Db, Snapshot};
+use ebbdb::{Db, Snapshot, Style};
 
 use self::jitter::JitterProbe;
 pub(crate) use self::lifecycle::check_recovery;
@@ -26,6 +27,10 @@ use crate::workload::{Case, Millis, Op, Setup, Slot};
 pub struct Violation(pub String);
 
 impl Violation {
+    pub(crate) fn hang() -> Self {
+        Self("a call hangs".to_owned())
+    }
+
     #[must_use]
     pub(crate) fn during(self, context: impl fmt::Display) -> Self {
         Self(format!("{context}:\n{}", self.0))
@@ -109,6 +114,7 @@ pub struct Runner {
     db: Option<Db>,
     /// How many faults had fired when the database was opened.
     faults_at_open: u64,
+    is_stopped: Cell<bool>,
     /// Since when, by the monotonic clock, the wall clock has been far ahead of the database's time.
     far_behind_since: Option<Millis>,
     queued_keys: u32,
@@ -134,6 +140,7 @@ impl Runner {
             read_only: None,
             db: None,
             faults_at_open: 0,
+            is_stopped: Cell::new(false),
             far_behind_since: None,
             queued_keys: 0,
             jitter: JitterProbe::default(),
@@ -146,6 +153,16 @@ impl Runner {
 
     pub(crate) fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    /// Whether a call has said that a failure has stopped the database.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.is_stopped.get()
+    }
+
+    /// The styles that were chosen for the families that have a TTL.
+    pub(crate) fn styles(&self) -> impl Iterator<Item = Style> {
+        self.model.families.values().filter_map(|family| family.ttl().and(family.style()))
     }
 
     /// Applies one operation.
@@ -187,6 +204,7 @@ impl Runner {
             Op::StepClock(millis) => self.step_clock(*millis),
             Op::Reopen(opening) => self.reopen(opening),
             Op::OpenReadOnly => self.open_read_only(),
+            Op::Repair => self.repair(),
         }
     }
 

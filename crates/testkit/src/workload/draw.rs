@@ -25,6 +25,7 @@ pub(super) const KINDS: &[Kind] = &[
     (8, |draw| draw.single(Draw::delete_range)),
     (20, |draw| draw.batch()),
     (8, |draw| draw.sweep()),
+    (2, |draw| draw.pile()),
     (4, |draw| Op::Queue(draw.family(), draw.dice.pick(&[End::Front, End::Back]), draw.dice.pick(&[1, 3, 12]))),
     (3, |draw| draw.load()),
     (15, |draw| Op::Read(draw.family(), draw.maybe(2, Draw::slot), Read::Get(draw.key()))),
@@ -54,6 +55,7 @@ pub(super) const KINDS: &[Kind] = &[
     (3, |draw| Op::StepClock(draw.clock_step())),
     (3, |draw| Op::Reopen(draw.opening())),
     (2, |_| Op::OpenReadOnly),
+    (1, |_| Op::Repair),
 ];
 
 pub(super) struct Draw<'a> {
@@ -214,6 +216,13 @@ impl Draw<'_> {
             _ => (family, Write::Delete(key)),
         };
         Op::Batch(self.entries().into_iter().map(write).collect(), None, self.durability())
+    }
+
+    /// A batch of many operands for one key.
+    fn pile(&mut self) -> Op {
+        let (family, key) = (self.family(), self.key());
+        let writes = (0..self.dice.pick(&[10, 80])).map(|number| (family, Write::Merge(key.clone(), Value(1, number))));
+        Op::Batch(writes.collect(), None, self.durability())
     }
 
     fn load(&mut self) -> Op {

@@ -72,6 +72,8 @@ pub enum Op {
     Reopen(Opening),
     /// Opens the database read-only beside the writer, and holds it until the next time.
     OpenReadOnly,
+    /// On a copy of the machine: crashes the process, repairs the database, cuts the power and reads the result.
+    Repair,
 }
 
 /// A change to one family.

@@ -1,4 +1,6 @@
-//! Holds the engine to the model.
+//! Holds the engine to the model, and to its promises about crashes and faults.
 
 mod properties;
 mod regressions;
+mod simulation;
+mod syncs;

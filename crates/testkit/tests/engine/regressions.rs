@@ -1,8 +1,10 @@
 //! Workloads that once failed, cut down.
 
 use bytes::Bytes;
+use ebbdb::testing::Tuning;
+use ebbdb::{Db, Durability, ErrorKind, Result};
 use ebbdb_testkit::workload::{Case, Life, Op, Options, Value, Write};
-use ebbdb_testkit::{check, guarded};
+use ebbdb_testkit::{Crash, Failure, Fault, OpKind, Survival, World, check, guarded};
 
 fn put(key: &'static str, len: usize) -> Op {
     Op::Write(0, Write::Put(Bytes::from(key), Value(len, 1), Life::Usual), None)
@@ -16,6 +18,50 @@ fn set_ttl(millis: u64) -> Op {
 fn assert_passes(ops: impl Into<Vec<Op>>) {
     let case = Case { ops: ops.into(), ..Case::from_bytes(&[]) };
     guarded(move || check(&case)).unwrap();
+}
+
+fn open(world: &World) -> Result<Db> {
+    let tuning = Tuning { has_threads: false, ..Tuning::for_memory(1 << 20)? };
+    Db::builder().env(world.env()).tuning(tuning).durability(Durability::Synced).open_or_create("/a/b/db")
+}
+
+fn value_after(crash: Crash, world: &World) -> Result<Option<Bytes>> {
+    open(&world.fork(crash))?.existing_family("f")?.get("key")
+}
+
+#[test]
+fn a_creation_that_was_cut_short_leaves_no_directory_unsynced() -> Result<()> {
+    for failing_op in 0..20 {
+        let world = World::new(0);
+        world.fs.inject(Fault::at(failing_op, Failure::Io));
+        assert!(open(&world).is_err());
+        let db = open(&world)?;
+        db.family("f", Default::default())?.put("key", "kept")?;
+        assert_eq!(value_after(Crash::PowerCut(Survival::Nothing), &world)?.unwrap(), "kept");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_read_after_a_creation_that_was_cut_short_is_not_called_damage() {
+    let world = World::new(0);
+    world.fs.inject(Fault::when(|op| op.path.ends_with("CURRENT.new"), Failure::Io));
+    assert!(open(&world).is_err());
+    world.fs.inject(Fault::when(|op| op.kind == OpKind::Read, Failure::Io));
+    assert_eq!(open(&world).unwrap_err().kind(), ErrorKind::Io);
+}
+
+#[test]
+fn a_drop_that_failed_does_not_take_a_later_commit_with_it() -> Result<()> {
+    let world = World::new(0);
+    let db = open(&world)?;
+    let family = db.family("f", Default::default())?;
+    family.put("key", "earlier")?;
+    world.fs.inject(Fault::when(|op| op.kind == OpKind::Sync, Failure::NoSpace));
+    assert_eq!(db.drop_family("f").unwrap_err().kind(), ErrorKind::NoSpace);
+    family.put("key", "later")?;
+    assert_eq!(value_after(Crash::Process, &world)?.unwrap(), "later");
+    Ok(())
 }
 
 #[test]

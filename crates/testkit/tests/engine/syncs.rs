@@ -1,0 +1,89 @@
+//! Shows that the simulation bites, and that the engine has no sync that it can do without.
+
+#![allow(clippy::disallowed_methods, reason = "it reads the engine's source")]
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ebbdb_testkit::{Simulation, SyncSite};
+
+const SEEDS_MAX: u64 = 300;
+const CALLS: [&str; 3] = [".sync()", ".sync_dir(", ".sync_through("];
+/// They reach the disk only through the engine's API, or are the simulation itself.
+const OTHER_CRATES: [&str; 2] = ["cli", "testkit"];
+
+/// A file, from the workspace's root, and a line.
+type Place = (PathBuf, u32);
+
+fn place(site: &SyncSite) -> Place {
+    (site.location.file().into(), site.location.line())
+}
+
+fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn sites_in_source() -> BTreeSet<Place> {
+    let mut sites = BTreeSet::new();
+    for name in fs::read_dir(workspace().join("crates")).unwrap().map(|entry| entry.unwrap().file_name()) {
+        if !OTHER_CRATES.iter().any(|other| name == *other) {
+            scan_module(&Path::new("crates").join(name).join("src/lib.rs"), &mut sites);
+        }
+    }
+    sites
+}
+
+/// Finds the syncs in a module and its children, but not in tests, nor those that are charged to their callers.
+fn scan_module(file: &Path, sites: &mut BTreeSet<Place>) {
+    let source = fs::read_to_string(workspace().join(file)).unwrap();
+    let is_root = file.ends_with("lib.rs") || file.ends_with("mod.rs");
+    let children = if is_root { file.with_file_name("") } else { file.with_extension("") };
+    let (mut attributes, mut tracks_caller) = (String::new(), false);
+    for (number, line) in (1..).zip(source.lines().map(str::trim)).filter(|(_, line)| !line.starts_with("//")) {
+        if line.starts_with("#[") {
+            attributes += line;
+            continue;
+        }
+        let attributes = std::mem::take(&mut attributes);
+        let is_test = attributes.contains("cfg(test") || attributes.contains("cfg(all(test");
+        let after = |keyword| line.split_whitespace().skip_while(|word| *word != keyword).nth(1);
+        match after("mod").map(|name| name.strip_suffix(';')) {
+            Some(None) if is_test => break,
+            Some(Some(name)) if !is_test => {
+                let child = [children.join(format!("{name}.rs")), children.join(name).join("mod.rs")];
+                scan_module(child.iter().find(|child| workspace().join(child).exists()).unwrap(), sites);
+            }
+            _ => {}
+        }
+        if after("fn").is_some() {
+            tracks_caller = attributes.contains("track_caller");
+        }
+        if !tracks_caller && CALLS.iter().any(|call| line.contains(call)) {
+            sites.insert((file.to_owned(), number));
+        }
+    }
+}
+
+#[test]
+fn leaving_out_any_sync_fails_the_simulation() {
+    let in_source = sites_in_source();
+    let (mut reached, mut needed) = (BTreeSet::new(), BTreeSet::new());
+    for seed in 0..SEEDS_MAX {
+        let simulation = Simulation::new(seed);
+        for site in simulation.run().unwrap().sync_sites {
+            reached.insert(place(&site));
+            let without_it = Simulation { omitted_sync: Some(site), ..simulation.clone() };
+            if !needed.contains(&place(&site)) && without_it.run().is_err() {
+                println!("seed {seed} needs the {site}");
+                needed.insert(place(&site));
+            }
+        }
+        if needed.is_superset(&in_source) {
+            break;
+        }
+    }
+    assert!(!reached.is_empty(), "the simulation saw no sync");
+    assert_eq!(reached, in_source, "the syncs that workloads reach are not those in the source");
+    assert_eq!(needed, reached, "the simulation passes without some sync");
+}
