@@ -123,6 +123,17 @@ impl Env {
         self.fs.sync_dir(dir).trying("sync the directory", dir)
     }
 
+    /// The names in `dir` that are UTF-8, in order, or none if it does not exist.
+    pub fn names_in(&self, dir: &Path) -> Result<Vec<String>> {
+        let names = match self.fs.list(dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            names => names.trying("list", dir)?,
+        };
+        let mut names: Vec<_> = names.into_iter().filter_map(|name| name.into_string().ok()).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
     /// Removes a file that may already be gone.
     pub fn remove_if_present(&self, path: &Path) -> Result<()> {
         match self.fs.remove_file(path) {

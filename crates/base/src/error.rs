@@ -27,6 +27,12 @@ pub enum ErrorKind {
     Unsupported,
     /// The database is closed, or an earlier failure, which the message names, has stopped its writes.
     Stopped,
+    /// Too much is under way. The same call may succeed later.
+    Busy,
+    /// The checkpoint was aborted.
+    Aborted,
+    /// Another writer has taken the checkpoint store over.
+    Fenced,
 }
 
 /// A failure, with the file and offset that it concerns.

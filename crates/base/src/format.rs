@@ -35,18 +35,22 @@ impl FileKind {
     pub fn read_label(&self, input: &mut Decoder<'_>) -> Result<()> {
         self.check_magic(input.take(self.magic.len())?)?;
         let version = u32::from_le_bytes(input.array()?);
-        if version != VERSION {
-            let name = self.name;
-            return Err(Error::unsupported(format!(
-                "the {name} has format version {version}; this release reads {VERSION}"
-            )));
-        }
-        match input.list(Decoder::text)?.first() {
-            Some(feature) => {
-                Err(Error::unsupported(format!("the {} needs the unknown feature {feature:?}", self.name)))
-            }
-            None => Ok(()),
-        }
+        // The rest of a label of another version may be of another form.
+        check_readable(self.name, version, &[])?;
+        check_readable(self.name, version, &input.list(Decoder::text)?)
+    }
+}
+
+/// Refuses a `what` that this release cannot read.
+pub fn check_readable(what: &str, version: u32, required_features: &[String]) -> Result<()> {
+    if version != VERSION {
+        return Err(Error::unsupported(format!(
+            "the {what} has format version {version}; this release reads {VERSION}"
+        )));
+    }
+    match required_features.first() {
+        Some(feature) => Err(Error::unsupported(format!("the {what} needs the unknown feature {feature:?}"))),
+        None => Ok(()),
     }
 }
 

@@ -15,6 +15,7 @@ mod ids;
 mod memory;
 mod order;
 pub mod platform;
+mod progress;
 mod range_deletes;
 mod span;
 
@@ -27,5 +28,6 @@ pub use heads::Heads;
 pub use ids::{DbId, FamilyId, SeqNo, TableId, Timestamp};
 pub use memory::{Charge, MemoryAccount};
 pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of, wide_head_of};
+pub use progress::Progress;
 pub use range_deletes::{Cover, RangeDelete, RangeDeletes};
 pub use span::{Edge, EdgeRef, Span};

@@ -38,9 +38,10 @@ pub fn expired_bytes(tree: &Tree, expiry: &Expiry) -> f64 {
 /// About what share of a slice has expired.
 pub(crate) fn expired_share(slice: &Slice, expiry: &Expiry) -> f64 {
     let (summary, entry) = (slice.summary(), slice.entry());
-    let written = summary.written.bytes_before(expiry.horizon.max(entry.expiry_floor));
-    let deadlines = summary.deadlines.bytes_before(Timestamp::from_millis(expiry.now.as_millis() + 1));
-    let has_timeless_expired = expiry.has_expired(slice.adjust_stamp(Stamp::Timeless), entry.seqs.1);
+    let written = summary.written.bytes_before(expiry.horizon.max(entry.expiry_floor.horizon));
+    let deadlines =
+        summary.deadlines.bytes_before(Timestamp::from_millis(expiry.now.max(entry.expiry_floor.now).as_millis() + 1));
+    let has_timeless_expired = expiry.has_expired(slice.adjust_stamp(Stamp::Timeless, entry.seqs.1), entry.seqs.1);
     let timeless = if has_timeless_expired { summary.timeless_bytes as f64 } else { 0.0 };
     ((written + deadlines + timeless) / (summary.bytes as f64).max(1.0)).min(1.0)
 }

@@ -6,8 +6,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Edge, KeyOrder, Result, Span, Timestamp};
-use ebbdb_manifest::{Change, Edit, Run, RunCursor, RunId, Slice, Tier, Tree};
-use ebbdb_sst::{Age, ReadPattern};
+use ebbdb_manifest::{Change, Edit, Run, RunId, Slice, Tier, Tree};
 
 use crate::{CompactionFilter, FilterContext, FilterFactory, NewTable, Plan, Rewrite, Trigger, Workshop};
 
@@ -80,21 +79,9 @@ impl Job {
             });
             entries
         } else {
-            let is_bottom = below.iter().all(|run| run.slices_in(&span).is_empty());
-            let ages = || slices().map(|slice| slice.summary().age);
-            let age = Age {
-                unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_bottom).unwrap_or(wall),
-                newest: ages().map(|age| age.newest).max().unwrap_or(wall),
-            };
             let rewrite = Rewrite {
-                sources: inputs.iter().map(|run| RunCursor::new(run.clone(), ReadPattern::Streaming)).collect(),
-                range_deletes: slices().flat_map(|slice| slice.range_deletes(&tree.order)).collect(),
-                below,
-                span: span.clone(),
-                table_bytes,
-                is_compaction: true,
-                age,
                 filter: self.filter.as_mut().map(|filter| &mut **filter as &mut dyn CompactionFilter),
+                ..Rewrite::of_runs(inputs, below, span.clone(), workshop, wall)
             };
             let rewritten = rewrite.run(workshop)?;
             (span.end, outcome.tables, outcome.changes_answers) =

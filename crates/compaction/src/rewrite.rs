@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Version};
-use ebbdb_manifest::{Origin, Run, Slice, TimeSource, Tree};
-use ebbdb_sst::{Age, TableDir};
+use ebbdb_base::{
+    Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Timestamp, Version,
+};
+use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
+use ebbdb_sst::{Age, ReadPattern, TableDir};
 
 use crate::retain::{Retention, Scratch, Surroundings};
 use crate::{CompactionFilter, Lens, Merge, MergeOperator, NewTable, Readers, RunWriter, TableSizes};
@@ -55,6 +57,35 @@ pub struct Rewritten {
     pub end: Edge,
     /// Whether the user's filter changed or removed anything.
     pub has_filtered: bool,
+}
+
+impl<'a> Rewrite<'a, RunCursor> {
+    /// One step of merging `span` of the runs `inputs`, with no filter. `wall` is the system's time.
+    pub fn of_runs(
+        inputs: &[Arc<Run>],
+        below: &'a [Arc<Run>],
+        span: Span,
+        workshop: &Workshop<'_>,
+        wall: Timestamp,
+    ) -> Self {
+        let slices = || inputs.iter().flat_map(|run| run.slices_in(&span));
+        let ages = || slices().map(|slice| slice.summary().age);
+        let is_bottom = below.iter().all(|run| run.slices_in(&span).is_empty());
+        let age = Age {
+            unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_bottom).unwrap_or(wall),
+            newest: ages().map(|age| age.newest).max().unwrap_or(wall),
+        };
+        Self {
+            sources: inputs.iter().map(|run| RunCursor::new(run.clone(), ReadPattern::Streaming)).collect(),
+            range_deletes: slices().flat_map(|slice| slice.range_deletes(&workshop.tree.order)).collect(),
+            below,
+            table_bytes: workshop.sizes.target(workshop.tree, 0),
+            is_compaction: true,
+            age,
+            filter: None,
+            span,
+        }
+    }
 }
 
 impl<C: Cursor> Rewrite<'_, C> {

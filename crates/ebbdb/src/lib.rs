@@ -30,6 +30,7 @@
 
 mod api;
 mod background;
+pub mod checkpoint;
 mod commit;
 mod engine;
 mod open;
@@ -37,12 +38,12 @@ mod read;
 pub mod repair;
 
 pub use api::{
-    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, Progress, Reader, RunStats,
-    Snapshot, TableReads, Verified,
+    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, Reader, RunStats, Snapshot,
+    TableReads, Verified,
 };
 pub use bytes::Bytes;
 pub use ebbdb_base::{
-    BATCH_BYTES_MAX, BATCH_WRITES_MAX, Comparator, Error, ErrorKind, KEY_BYTES_MAX, Result, Stamp, Timestamp,
+    BATCH_BYTES_MAX, BATCH_WRITES_MAX, Comparator, Error, ErrorKind, KEY_BYTES_MAX, Progress, Result, Stamp, Timestamp,
     VALUE_BYTES_MAX,
 };
 pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterContext, MergeOperator, Trigger};

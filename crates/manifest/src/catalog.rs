@@ -92,6 +92,8 @@ pub enum Tier {
     Fresh,
     /// It is a level, kept in proportion to the next.
     Level,
+    /// It is fresh, and came with a restore. Writers do not wait for it to be merged, in any style.
+    Restored,
 }
 
 /// Tables in key order, whose spans do not overlap.
@@ -118,8 +120,17 @@ pub struct TableEntry {
     pub seqs: (SeqNo, SeqNo),
     /// The number of every entry, for a table that was written before it had one.
     pub seq_override: Option<SeqNo>,
-    /// When its timeless entries count as written.
-    pub time_override: Option<Timestamp>,
-    /// Entries written before this have expired, whatever the family's horizon.
-    pub expiry_floor: Timestamp,
+    /// When its timeless entries count as written: each time holds for those up to its number that no earlier one has.
+    pub time_overrides: Vec<(SeqNo, Timestamp)>,
+    /// What had expired in the database that the table came from.
+    pub expiry_floor: ExpiryFloor,
+}
+
+/// What has expired in a table, whatever its family's horizon and time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ExpiryFloor {
+    /// Entries written before this.
+    pub horizon: Timestamp,
+    /// Deadlines up to and including this.
+    pub now: Timestamp,
 }

@@ -1,10 +1,10 @@
 //! The bytes of an edit.
 
 use ebbdb_base::codec::{Decoder, Encode};
-use ebbdb_base::{Error, FamilyId, Result, SeqNo, TableId, Timestamp, TtlChange};
+use ebbdb_base::{Error, FamilyId, Result, SeqNo, TableId, TtlChange};
 use ebbdb_sst::TableFile;
 
-use crate::{Change, Edit, LogRecord, RunId, Settings, Style, TableEntry, Tier, TimeSource};
+use crate::{Change, Edit, ExpiryFloor, LogRecord, RunId, Settings, Style, TableEntry, Tier, TimeSource};
 
 const BEGIN: u8 = 1;
 const ADVANCE: u8 = 2;
@@ -63,7 +63,7 @@ fn encode_change(change: &Change, out: &mut Vec<u8>) {
             out.put_duration(change.ttl);
         }
         Change::AddRun { run, .. } => head(ADD_RUN, &[run.0]),
-        Change::SetTier { run, tier, .. } => head(SET_TIER, &[run.0, (*tier == Tier::Level).into()]),
+        Change::SetTier { run, tier, .. } => head(SET_TIER, &[run.0, *tier as u64]),
         Change::Splice { run, at, remove, insert, .. } => {
             head(SPLICE, &[run.0, *at as u64, *remove as u64, insert.len() as u64]);
             insert.iter().for_each(|entry| encode_entry(entry, out));
@@ -97,9 +97,11 @@ fn decode_change(input: &mut Decoder<'_>) -> Result<Change> {
             },
         },
         ADD_RUN => Change::AddRun { family, run: RunId(input.amount()?) },
-        SET_TIER => {
-            Change::SetTier { family, run: RunId(input.amount()?), tier: choose(input, [Tier::Fresh, Tier::Level])? }
-        }
+        SET_TIER => Change::SetTier {
+            family,
+            run: RunId(input.amount()?),
+            tier: choose(input, [Tier::Fresh, Tier::Level, Tier::Restored])?,
+        },
         SPLICE => Change::Splice {
             family,
             run: RunId(input.amount()?),
@@ -155,8 +157,13 @@ fn encode_entry(entry: &TableEntry, out: &mut Vec<u8>) {
     out.put_varint(entry.seqs.0.0);
     out.put_varint(entry.seqs.1.0);
     out.put_optional(entry.seq_override.map(|seq| seq.0));
-    out.put_optional(entry.time_override.map(Timestamp::as_millis));
-    out.put_varint(entry.expiry_floor.as_millis());
+    out.put_varint(entry.time_overrides.len() as u64);
+    for (through, time) in &entry.time_overrides {
+        out.put_varint(through.0);
+        out.put_varint(time.as_millis());
+    }
+    out.put_varint(entry.expiry_floor.horizon.as_millis());
+    out.put_varint(entry.expiry_floor.now.as_millis());
 }
 
 fn decode_entry(input: &mut Decoder<'_>) -> Result<TableEntry> {
@@ -170,7 +177,7 @@ fn decode_entry(input: &mut Decoder<'_>) -> Result<TableEntry> {
         visible_bytes: input.amount()?,
         seqs: (input.seq()?, input.seq()?),
         seq_override: input.optional()?.map(|seq| SeqNo(seq).min(SeqNo::MAX)),
-        time_override: input.optional()?.map(Timestamp::from_millis),
-        expiry_floor: input.time()?,
+        time_overrides: input.list(|input| Ok((input.seq()?, input.time()?)))?,
+        expiry_floor: ExpiryFloor { horizon: input.time()?, now: input.time()? },
     })
 }

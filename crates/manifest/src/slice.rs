@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebbdb_base::{Expiry, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp, Version};
 use ebbdb_sst::{Summary, Table, TableFile};
 
-use crate::TableEntry;
+use crate::{ExpiryFloor, TableEntry};
 
 /// The visible part of a table.
 #[derive(Clone)]
@@ -19,8 +19,9 @@ pub struct Slice {
 impl Slice {
     /// Joins an entry to its table.
     pub fn new(entry: TableEntry, table: Arc<Table>) -> Self {
-        let has_overrides =
-            entry.seq_override.is_some() || entry.time_override.is_some() || entry.expiry_floor != Timestamp::ZERO;
+        let has_overrides = entry.seq_override.is_some()
+            || !entry.time_overrides.is_empty()
+            || entry.expiry_floor != ExpiryFloor::default();
         Self { is_clipped: entry.span != table.summary().span, has_overrides, table, entry }
     }
 
@@ -32,8 +33,8 @@ impl Slice {
             visible_bytes: file.size,
             seqs: table.summary().seqs,
             seq_override: None,
-            time_override: None,
-            expiry_floor: Timestamp::ZERO,
+            time_overrides: Vec::new(),
+            expiry_floor: ExpiryFloor::default(),
         };
         Self::new(entry, table)
     }
@@ -105,16 +106,19 @@ impl Slice {
         if !self.has_overrides {
             return version;
         }
-        let stamp = if version.kind == Kind::Delete { version.stamp } else { self.adjust_stamp(version.stamp) };
-        Version { seq: self.entry.seq_override.unwrap_or(version.seq), stamp, ..version }
+        let seq = self.entry.seq_override.unwrap_or(version.seq);
+        let stamp = if version.kind == Kind::Delete { version.stamp } else { self.adjust_stamp(version.stamp, seq) };
+        Version { seq, stamp, ..version }
     }
 
     /// A stamp from the table, as readers must see it.
     #[inline]
-    pub fn adjust_stamp(&self, stamp: Stamp) -> Stamp {
-        let stamp = self.entry.time_override.filter(|_| stamp == Stamp::Timeless).map_or(stamp, Stamp::Written);
+    pub fn adjust_stamp(&self, stamp: Stamp, seq: SeqNo) -> Stamp {
+        let given = self.entry.time_overrides.iter().find(|(through, _)| stamp == Stamp::Timeless && seq <= *through);
+        let stamp = given.map_or(stamp, |&(_, time)| Stamp::Written(time));
         match stamp {
-            Stamp::Written(time) if time < self.entry.expiry_floor => Stamp::Deadline(Timestamp::ZERO),
+            Stamp::Written(time) if time < self.entry.expiry_floor.horizon => Stamp::Deadline(Timestamp::ZERO),
+            Stamp::Deadline(time) if time <= self.entry.expiry_floor.now => Stamp::Deadline(Timestamp::ZERO),
             _ => stamp,
         }
     }
@@ -125,7 +129,7 @@ impl Slice {
         let timeless = (summary.timeless > 0).then_some(Stamp::Timeless);
         let stamps =
             [timeless, summary.written.latest().map(Stamp::Written), summary.deadlines.latest().map(Stamp::Deadline)];
-        stamps.into_iter().flatten().map(|stamp| self.adjust_stamp(stamp))
+        stamps.into_iter().flatten().map(|stamp| self.adjust_stamp(stamp, self.entry.seqs.1))
     }
 
     /// Whether it holds nothing but tombstones and expired entries, by its exact figures.

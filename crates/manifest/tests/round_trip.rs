@@ -51,8 +51,8 @@ impl Maker {
             visible_bytes: self.number(),
             seqs: (SeqNo(self.number()), SeqNo(self.number())),
             seq_override: self.maybe(Self::number).map(SeqNo),
-            time_override: self.maybe(Self::time),
-            expiry_floor: self.time(),
+            time_overrides: self.maybe(|draw| (SeqNo::MAX, draw.time())).into_iter().collect(),
+            expiry_floor: ebbdb_manifest::ExpiryFloor { horizon: self.time(), now: self.time() },
         }
     }
 
@@ -91,7 +91,9 @@ impl Maker {
                     change: TtlChange { seq, time, ttl: self.duration(), horizon: self.time() },
                 }
             }
-            (6, Some(run)) => Change::SetTier { family, run: run.id, tier: *self.0.pick(&[Tier::Fresh, Tier::Level]) },
+            (6, Some(run)) => {
+                Change::SetTier { family, run: run.id, tier: *self.0.pick(&[Tier::Fresh, Tier::Level, Tier::Restored]) }
+            }
             (7..10, Some(run)) => {
                 let at = self.0.below(run.tables.len() + 1);
                 let remove = self.0.below(run.tables.len() - at + 1);

@@ -18,6 +18,7 @@ use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
 use crate::{BlockCache, Summary, envelope, filter, index};
 
 /// A directory of tables, and the means to read them.
+#[derive(Clone)]
 pub struct TableDir {
     /// The outside world.
     pub env: Env,
@@ -34,7 +35,17 @@ pub struct TableDir {
 impl TableDir {
     /// Where the table with this id is.
     pub fn path_of(&self, id: TableId) -> PathBuf {
-        self.path.join(format!("{id}.sst"))
+        self.path.join(Self::name_of(id))
+    }
+
+    /// Another directory, read in the same way.
+    pub fn elsewhere(&self, path: &Path) -> Arc<Self> {
+        Arc::new(Self { path: path.to_owned(), ..self.clone() })
+    }
+
+    /// The name of the table's file.
+    pub fn name_of(id: TableId) -> String {
+        format!("{id}.sst")
     }
 
     /// The id in a file's name, if it is the name of a table.

@@ -173,11 +173,12 @@ pub fn backlog(tree: &Tree) -> f64 {
         Style::Universal => tree.runs.len().saturating_sub(universal::runs_max(tree)),
         Style::Fifo { .. } => tree.runs.len().saturating_sub(fifo::RUNS_MAX),
     };
-    excess.saturating_sub(TOLERATED) as f64 / RAMP
+    let restored = tree.runs.iter().filter(|run| run.tier() == Tier::Restored).count();
+    excess.saturating_sub(TOLERATED + restored) as f64 / RAMP
 }
 
 fn fresh_runs(tree: &Tree) -> usize {
-    tree.runs.iter().take_while(|run| run.tier() == Tier::Fresh).count()
+    tree.runs.iter().take_while(|run| run.tier() != Tier::Level).count()
 }
 
 /// How much of the database's time, and how much of the system's, may pass before a pick could differ enough to

@@ -169,7 +169,7 @@ impl DbBuilder {
         Ok(Db::new(open(path, mode, self.config()?)?, durability))
     }
 
-    fn config(self) -> Result<Config> {
+    pub(crate) fn config(self) -> Result<Config> {
         Ok(Config {
             env: self.env,
             tuning: self.tuning.map_or_else(|| Tuning::for_memory(self.memory_bytes), Ok)?,

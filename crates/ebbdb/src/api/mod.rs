@@ -17,18 +17,10 @@ pub use self::builder::DbBuilder;
 pub use self::db::Db;
 pub use self::family::Family;
 pub use self::key_range::KeyRange;
+pub(crate) use self::key_range::span;
 pub use self::loader::Loader;
 pub use self::options::{Durability, FamilyOptions, TableReads};
 pub use self::reader::Reader;
 pub use self::snapshot::Snapshot;
 pub use self::stats::{FamilyStats, RunStats};
 pub use self::verify::Verified;
-
-/// How far a long operation has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
-    /// The bytes dealt with so far.
-    pub done_bytes: u64,
-    /// About how many there are in all.
-    pub total_bytes: u64,
-}

@@ -330,6 +330,9 @@ impl Watch {
         // A stream's last watermark takes event time to its end, after which no later time comes.
         self.look_at_time = by_time.map(|interval| now.plus(interval.max(least))).filter(|&due| due > now);
         self.look_at_wall = present.wall.plus(by_wall.max(LOOK_INTERVAL_MIN));
+        if by_time.is_some() {
+            engine.store.lineage().release_expired(self.family.id, &present.oldest.expiry);
+        }
         if self.waiting > 0 {
             return None;
         }
@@ -368,9 +371,11 @@ impl Task {
             drop(view);
             if !outcome.edit.changes.is_empty() {
                 let bytes = outcome.tables.iter().map(|table| table.slice.bytes()).sum();
-                engine
-                    .store
-                    .install(engine, Install { tables: outcome.tables, ..Install::default() }, |_| outcome.edit)?;
+                engine.store.install(
+                    engine,
+                    Install { tables: outcome.tables, changes_answers: outcome.changes_answers, ..Install::default() },
+                    |_| outcome.edit,
+                )?;
                 self.family.compacted_bytes.fetch_add(bytes, Relaxed);
             }
             Ok(true)

@@ -1,9 +1,9 @@
 //! Writes sealed memtables to tables, one generation at a time and in order.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Result, SeqNo, Span, Timestamp};
@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use super::retry::Retry;
 use super::{Lane, Next, catching_panics};
+use crate::checkpoint::CutSlot;
 use crate::commit::SealedLog;
 use crate::engine::{Engine, FamilyState, Install};
 
@@ -45,6 +46,8 @@ pub(crate) struct Generation {
     pub(crate) log: Option<SealedLog>,
     /// The logs under this number hold nothing later.
     pub(crate) logs_below: u64,
+    /// Set if a checkpoint's barrier sealed it.
+    pub(crate) barrier: Option<Weak<CutSlot>>,
 }
 
 pub(crate) struct Flusher {
@@ -89,6 +92,16 @@ impl Flusher {
     pub(crate) fn newest_sealed(&self) -> GenerationNo {
         let state = self.state.lock();
         state.sealed.back().map_or(state.flushed, |generation| generation.number)
+    }
+
+    /// The generations, and their times, that checkpoints are waiting for, oldest first.
+    pub(crate) fn barriers(&self) -> Vec<(GenerationNo, Timestamp)> {
+        let state = self.state.lock();
+        let awaited = state
+            .sealed
+            .iter()
+            .filter(|generation| generation.barrier.as_ref().is_some_and(|slot| slot.strong_count() > 0));
+        awaited.map(|generation| (generation.number, generation.time)).collect()
     }
 
     /// The last log of the generations that are not yet flushed.
@@ -203,6 +216,9 @@ impl Flusher {
 
     fn flush(&self, engine: &Engine, generation: Arc<Generation>) -> Result<()> {
         catching_panics("flush", || write_and_install(engine, &generation))?;
+        if let Some(slot) = generation.barrier.as_ref().and_then(Weak::upgrade) {
+            *slot.cut.lock() = Some(engine.store.cut(&generation, slot.last_family));
+        }
         for (family, _) in &generation.memtables {
             engine.compactor.look_at(engine, family);
         }
@@ -222,7 +238,12 @@ impl Flusher {
 fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
     // The generation's own time is made durable by this very edit.
     let readers = Readers { durable_time: generation.time, ..engine.readers() };
-    let mut install = Install { tables: Vec::new(), flushed: generation.memtables.clone(), seq: Some(generation.seq) };
+    let mut install = Install {
+        tables: Vec::new(),
+        flushed: generation.memtables.clone(),
+        seq: Some(generation.seq),
+        changes_answers: false,
+    };
     let mut runs = Vec::new();
     for (family, memtable) in &generation.memtables {
         let tables = write_memtable(engine, family, memtable, &readers, generation.wall)?;

@@ -17,7 +17,7 @@ pub(crate) use self::pool::{Lane, Next, Pool, Worker};
 pub(crate) use self::signal::Signal;
 
 /// Runs work that calls users' code. A panic there must stop the database, and not strand those who wait for it.
-fn catching_panics<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn catching_panics<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::new(ErrorKind::Stopped, format!("a {what} panicked: {}", text.unwrap_or("no message"))))

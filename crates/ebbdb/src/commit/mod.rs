@@ -3,8 +3,8 @@
 mod buffers;
 mod log;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, KeyHash, Kind, Result, SeqNo, Stamp, Timestamp, check_sizes};
@@ -16,6 +16,7 @@ pub(crate) use self::log::SealedLog;
 use self::log::{Logs, Readiness};
 use crate::Durability;
 use crate::background::{Generation, GenerationNo};
+use crate::checkpoint::CutSlot;
 use crate::engine::{Engine, FamilyState};
 use crate::read::Get;
 
@@ -252,6 +253,18 @@ impl CommitLock<'_> {
     ///
     /// All families go together, so what is flushed is always a prefix of the commits, and no quiet family pins a log.
     pub(crate) fn seal(&mut self, engine: &Engine) -> GenerationNo {
+        self.seal_generation(engine, None)
+    }
+
+    /// Seals for a checkpoint, whose flush fills `slot`.
+    pub(crate) fn seal_for(&mut self, engine: &Engine, slot: Weak<CutSlot>) -> GenerationNo {
+        self.0.has_changes = true;
+        // No compaction may take a later time before the generation holds it back.
+        let _snapshots = engine.snapshots.lock();
+        self.seal_generation(engine, Some(slot))
+    }
+
+    fn seal_generation(&mut self, engine: &Engine, barrier: Option<Weak<CutSlot>>) -> GenerationNo {
         let state = &mut *self.0;
         engine.committer.is_seal_requested.store(false, Relaxed);
         engine.flusher.forget_due_seal();
@@ -267,6 +280,7 @@ impl CommitLock<'_> {
             bytes: state.buffers.bytes(),
             memtables: state.buffers.seal(),
             log: state.logs.seal(),
+            barrier,
             logs_below: state.logs.next_number(),
         };
         engine.flusher.enqueue(engine, generation);

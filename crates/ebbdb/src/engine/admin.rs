@@ -137,6 +137,10 @@ impl Engine {
     pub(crate) fn drop_family(&self, name: &str) -> Result<()> {
         let mut commits = self.committer.lock(self)?;
         let family = self.store.family_named(name).ok_or_else(|| self.no_such_family(name))?;
+        // A checkpoint from before this still needs the family's last writes.
+        if let Some(&(generation, _)) = self.flusher.barriers().last() {
+            self.flusher.wait_for(self, generation)?;
+        }
         let edit = Edit::from(Change::DropFamily { family: family.id });
         if let Err(error) = self.store.install(self, Install::default(), |_| edit) {
             // The disk may hold the edit, by which a crash would take later commits to the family with it. The next
@@ -158,12 +162,12 @@ impl Engine {
         let stamp = |table: &NewTable| TableEntry {
             seqs: (seq, seq),
             seq_override: Some(seq),
-            time_override: has_ttl.then_some(time),
+            time_overrides: has_ttl.then_some((seq, time)).into_iter().collect(),
             ..table.slice.entry().clone()
         };
         let entries = tables.iter().map(stamp).collect();
         let bytes: u64 = tables.iter().map(|table| table.slice.bytes()).sum();
-        let install = self.store.install(self, Install { tables, flushed: Vec::new(), seq: Some(seq) }, |catalog| {
+        let install = self.store.install(self, Install { tables, seq: Some(seq), ..Install::default() }, |catalog| {
             let mut edit = Edit::from(Change::Advance { seq, time, wall });
             edit.add_run(family.id, RunId(catalog.next_run), entries);
             edit

@@ -93,6 +93,8 @@ impl Engine {
             TimeSource::System => self.timeline.now(),
             TimeSource::Event => self.store.durable_time(),
         };
+        // What is alive at a barrier stays until its checkpoint has the tree.
+        let durable_time = self.flusher.barriers().first().map_or(durable_time, |&(_, time)| time.min(durable_time));
         Readers { snapshots: snapshots.keys().copied().collect(), durable_time }
     }
 

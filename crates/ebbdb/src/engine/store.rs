@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, TableId, Timestamp};
+use ebbdb_checkpoint::{Cut, Lineage};
 use ebbdb_compaction::NewTable;
 use ebbdb_manifest::{Catalog, Change, Edit, ManifestWriter, TimeSource, Tree};
 use ebbdb_memtable::Memtable;
 use ebbdb_sst::Table;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Engine, FamilyState, View};
+use crate::background::Generation;
 use crate::open::log_path;
 
 pub(crate) struct Store {
@@ -20,6 +22,7 @@ pub(crate) struct Store {
     /// Apart from `state`, so that finding a family never waits for a sync.
     families: Mutex<BTreeMap<FamilyId, Arc<FamilyState>>>,
     durable_time: AtomicU64,
+    lineage: Mutex<Lineage>,
 }
 
 struct State {
@@ -28,6 +31,8 @@ struct State {
     manifest: Option<ManifestWriter>,
     /// Files that a failed edit names. The disk may hold that edit until a later one succeeds.
     limbo: Vec<PathBuf>,
+    /// How many edits have been installed.
+    edits: u64,
 }
 
 /// What goes with an edit.
@@ -39,13 +44,18 @@ pub(crate) struct Install {
     pub(crate) flushed: Vec<(Arc<FamilyState>, Arc<Memtable>)>,
     /// Set if the tables hold writes that readers have not had from tables before: the last of those.
     pub(crate) seq: Option<SeqNo>,
+    /// Whether a compaction has changed what readers get, which no earlier checkpoint can be brought up to.
+    pub(crate) changes_answers: bool,
 }
 
 impl Store {
     pub(crate) fn new(catalog: Catalog, manifest: Option<ManifestWriter>, families: &[Arc<FamilyState>]) -> Self {
+        let mut lineage = Lineage::default();
+        families.iter().filter_map(|family| family.view().ok()).for_each(|view| lineage.reset(0, &view.tree));
         Self {
+            lineage: Mutex::new(lineage),
             durable_time: AtomicU64::new(catalog.time.as_millis()),
-            state: Mutex::new(State { catalog, manifest, limbo: Vec::new() }),
+            state: Mutex::new(State { catalog, manifest, limbo: Vec::new(), edits: 0 }),
             families: Mutex::new(families.iter().map(|family| (family.id, family.clone())).collect()),
         }
     }
@@ -96,7 +106,7 @@ impl Store {
         catalog.apply(&edit)?;
         let trees = self.build_trees(engine, &catalog, &edit, &install.tables)?;
 
-        let State { manifest, limbo, catalog: previous } = &mut *state;
+        let State { manifest, limbo, catalog: previous, edits } = &mut *state;
         let written = manifest.as_mut().ok_or_else(|| engine.status.closed_error())?.write(&edit, &catalog);
         if let Err(error) = written {
             let new_logs = catalog.logs.iter().filter(|log| log.number >= previous.next_log);
@@ -112,6 +122,8 @@ impl Store {
         let retired = previous.logs.iter().filter(|log| !catalog.logs.iter().any(|kept| kept.number == log.number));
         spare.extend(retired.map(|log| log_path(&engine.dir.path, log.number)));
         self.durable_time.store(catalog.time.as_millis(), SeqCst);
+        *edits += 1;
+        self.note_lineage(*edits, previous, &trees, &install);
         let replaced = self.publish(engine, trees, install);
         *previous = catalog;
         drop(state);
@@ -119,6 +131,59 @@ impl Store {
         drop(replaced);
         spare.iter().for_each(|path| _ = engine.env().fs.remove_file(path));
         Ok(())
+    }
+
+    fn note_lineage(
+        &self,
+        edit: u64,
+        previous: &Catalog,
+        trees: &BTreeMap<FamilyId, Option<Arc<Tree>>>,
+        install: &Install,
+    ) {
+        let mut lineage = self.lineage();
+        for (id, tree) in trees {
+            match tree {
+                None => lineage.remove(*id),
+                Some(tree) if install.changes_answers || !previous.families.contains_key(id) => {
+                    lineage.reset(edit, tree)
+                }
+                Some(tree) if install.seq.is_some() => lineage.add_run(edit, tree),
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// The trees that checkpoints could be built on.
+    pub(crate) fn lineage(&self) -> MutexGuard<'_, Lineage> {
+        self.lineage.lock()
+    }
+
+    pub(crate) fn last_family(&self) -> Option<FamilyId> {
+        self.families.lock().last_key_value().map(|(id, _)| *id)
+    }
+
+    /// The database as of `generation`, which is the last to have been flushed.
+    pub(crate) fn cut(&self, generation: &Generation, last_family: Option<FamilyId>) -> Cut {
+        let state = self.state.lock();
+        let Generation { seq, time, wall, .. } = *generation;
+        let mut catalog = Catalog { seq, time, wall, logs: Vec::new(), families: BTreeMap::new(), ..state.catalog };
+        let views = self
+            .families()
+            .into_iter()
+            .filter(|family| Some(family.id) <= last_family)
+            .filter_map(|family| family.shared_view().ok());
+        let trees = views.map(|view| {
+            let Tree { runs, order, id, record } = &*view.tree;
+            let mut record = record.clone();
+            // Only a rescue changes a TTL without waiting for the flush.
+            if record.ttl.last_change() > seq {
+                Arc::make_mut(&mut record).ttl.changes.retain(|change| change.seq <= seq);
+            }
+            catalog.families.insert(*id, record.clone());
+            Arc::new(Tree { runs: runs.clone(), order: order.clone(), id: *id, record })
+        });
+        let trees = trees.collect();
+        Cut { edit: state.edits, catalog, trees }
     }
 
     /// The tree of each family that `edit` touches, or `None` for one that it drops. Building them checks the edit.
@@ -203,7 +268,7 @@ impl Store {
 
     /// Leaves a manifest that is one snapshot, in which any damage can be told from a torn tail.
     pub(crate) fn finish(&self, engine: &Engine) -> Result<()> {
-        let State { catalog, manifest, limbo } = &mut *self.state.lock();
+        let State { catalog, manifest, limbo, .. } = &mut *self.state.lock();
         let Some(manifest) = manifest else { return Ok(()) };
         if engine.timeline.source() == TimeSource::System && self.families().iter().any(|family| family.is_timed()) {
             // What has expired must not come back if the clock is wrong at the next open.
@@ -222,6 +287,7 @@ impl Store {
 
     pub(crate) fn close(&self, reason: Error) {
         self.state.lock().manifest = None;
+        *self.lineage() = Lineage::default();
         std::mem::take(&mut *self.families.lock()).values().for_each(|family| family.retire(reason.clone()));
     }
 }

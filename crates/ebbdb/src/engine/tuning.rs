@@ -44,6 +44,10 @@ impl Tuning {
         })
     }
 
+    pub(crate) fn transfer_threads(&self) -> usize {
+        if self.has_threads { ebbdb_checkpoint::Transfer::THREADS } else { 1 }
+    }
+
     pub(crate) fn table_sizes(&self) -> TableSizes {
         TableSizes { least: self.table_bytes_least, most: self.table_bytes_most }
     }

@@ -14,6 +14,8 @@ pub(crate) const CURRENT: &str = "CURRENT";
 const CURRENT_DRAFT: &str = "CURRENT.new";
 const CURRENT_BYTES_MAX: u64 = 256;
 const LOCK: &str = "LOCK";
+/// While it is there, the directory does not open.
+const RESTORING: &str = "RESTORING";
 
 pub(crate) fn log_path(dir: &Path, number: u64) -> PathBuf {
     dir.join(format!("{number:06}.wal"))
@@ -48,13 +50,7 @@ impl<'a> Directory<'a> {
 
     /// The names in it, or none if it does not exist.
     pub(crate) fn names(&self) -> Result<Vec<String>> {
-        let names = match self.env.fs.list(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            names => names.trying("list", &self.path)?,
-        };
-        let mut names: Vec<_> = names.into_iter().filter_map(|name| name.into_string().ok()).collect();
-        names.sort_unstable();
-        Ok(names)
+        self.env.names_in(&self.path)
     }
 
     /// Takes the lock, and first creates the database with `time_source` if that is given and there is none.
@@ -116,6 +112,48 @@ impl<'a> Directory<'a> {
         filled.inspect_err(|_| _ = self.clear())
     }
 
+    /// Refuses a directory that a restore must not write to.
+    pub(crate) fn check_restorable(&self, may_replace: bool) -> Result<()> {
+        if self.names()?.iter().any(|name| name == RESTORING) {
+            return Ok(());
+        }
+        match may_replace.then(|| self.read_marker()) {
+            None => self.check_empty(),
+            Some(Err(error)) if error.kind() != ErrorKind::Corruption => Err(error),
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Makes a database of the synced tables that `write` puts here, and the catalog that it gives. What a failure
+    /// leaves does not open, unless it is the database that was here before, still whole.
+    pub(crate) fn restore<T>(&self, may_replace: bool, write: impl FnOnce() -> Result<(Catalog, T)>) -> Result<T> {
+        self.check_restorable(may_replace)?;
+        self.env.create_dirs(&self.path)?;
+        let _lock = self.take_lock()?;
+        self.check_restorable(may_replace)?;
+        let flag = self.path.join(RESTORING);
+        let raise_flag = || {
+            match self.env.fs.create_new(&flag) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                created => _ = created.trying("create", &flag)?,
+            }
+            self.env.sync_dir(&self.path)
+        };
+        let has_database = self.names()?.iter().any(|name| name == CURRENT);
+        if !has_database {
+            raise_flag()?;
+        }
+        let (catalog, outcome) = write()?;
+        if has_database {
+            raise_flag()?;
+        }
+        self.publish(&catalog)?;
+        self.remove_orphans(&catalog)?;
+        self.env.sync_dir(&self.path)?;
+        self.env.remove_if_present(&flag)?;
+        self.env.sync_dir(&self.path).map(|()| outcome)
+    }
+
     /// The marker goes first, so that what a failure leaves is whole or does not open.
     fn clear(&self) -> Result<()> {
         let remove = |name: &str| self.env.remove_if_present(&self.path.join(name));
@@ -153,6 +191,16 @@ impl<'a> Directory<'a> {
 
     /// The database's id, or `None` if there is surely no database here.
     pub(crate) fn read_marker(&self) -> Result<Option<DbId>> {
+        let flag = self.path.join(RESTORING);
+        match self.env.fs.open(&flag, Access::Sequential) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            opened => {
+                opened.trying("open", &flag)?;
+                return Err(
+                    Error::invalid("a restore into this directory has not finished: run it again").in_file(&self.path)
+                );
+            }
+        }
         let path = self.path.join(CURRENT);
         let file = match self.env.fs.open(&path, Access::Sequential) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return self.check_unused().map(|()| None),

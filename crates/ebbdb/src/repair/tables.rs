@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ebbdb_base::{Edge, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, TableId, Timestamp, Version};
 use ebbdb_compaction::{NewTable, RunWriter};
-use ebbdb_manifest::{Origin, Slice, TableEntry};
+use ebbdb_manifest::{ExpiryFloor, Origin, Slice, TableEntry};
 use ebbdb_sst::{Age, Find, Salvage};
 
 use super::{Damage, Loss, Repair};
@@ -16,25 +16,31 @@ pub(super) struct Piece {
     pub(super) id: TableId,
     pub(super) span: Span,
     pub(super) seq_override: Option<SeqNo>,
-    pub(super) time_override: Option<Timestamp>,
-    pub(super) expiry_floor: Timestamp,
+    pub(super) time_overrides: Vec<(SeqNo, Timestamp)>,
+    pub(super) expiry_floor: ExpiryFloor,
 }
 
 impl Piece {
     pub(super) fn plain(id: TableId, span: Span) -> Self {
-        Self { id, span, seq_override: None, time_override: None, expiry_floor: Timestamp::ZERO }
+        Self { id, span, seq_override: None, time_overrides: Vec::new(), expiry_floor: ExpiryFloor::default() }
     }
 
     pub(super) fn of(entry: &TableEntry) -> Self {
-        let TableEntry { file, seq_override, time_override, expiry_floor, .. } = *entry;
-        Self { id: file.id, span: entry.span.clone(), seq_override, time_override, expiry_floor }
+        let TableEntry { file, seq_override, ref time_overrides, expiry_floor, .. } = *entry;
+        Self {
+            id: file.id,
+            span: entry.span.clone(),
+            seq_override,
+            time_overrides: time_overrides.clone(),
+            expiry_floor,
+        }
     }
 
     fn impose_on(&self, table: NewTable) -> NewTable {
-        let Self { seq_override, time_override, expiry_floor, .. } = *self;
+        let Self { seq_override, ref time_overrides, expiry_floor, .. } = *self;
         let entry = table.slice.entry().clone();
         let seqs = seq_override.map_or(entry.seqs, |seq| (seq, seq));
-        let entry = TableEntry { seqs, seq_override, time_override, expiry_floor, ..entry };
+        let entry = TableEntry { seqs, seq_override, time_overrides: time_overrides.clone(), expiry_floor, ..entry };
         NewTable { slice: Slice::new(entry, table.slice.table().clone()), ..table }
     }
 }

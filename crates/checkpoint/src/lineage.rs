@@ -1,0 +1,236 @@
+//! Keeps compaction from spoiling the reuse of uploaded tables.
+//!
+//! A checkpoint need only be some tree with the right contents. The tree that was last uploaded, with every flush and
+//! bulk load since on top of it, is one, and of that only the flushes are new. So each family has such a chain beside
+//! its real tree, and goes back to the real one, whole, only when the chain has grown too costly to restore.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use ebbdb_base::{Expiry, FamilyId, SeqNo, Stamp, TableId};
+use ebbdb_compaction::usage;
+use ebbdb_manifest::{Catalog, FamilyRecord, Run, RunId, RunRecord, Slice, TableEntry, Tier, Tree};
+use ebbdb_sst::Table;
+
+/// A restore fetches at most this much for each live byte, unless the real tree is larger still. It leaves room under
+/// two for the error in the estimate of what is live.
+const RESTORED_PER_LIVE_BYTE_MAX: f64 = 1.85;
+/// Reads in a restored family pass this many runs until compaction has caught up.
+const RUNS_MAX: usize = 160;
+/// With nothing pinned, a chain is of use only until compaction takes one of its flushes.
+const UNPINNED_FLUSHES_MAX: usize = 8;
+
+/// The database as of a barrier.
+pub struct Cut {
+    /// How many edits had been installed.
+    pub edit: u64,
+    /// With the barrier's sequence number, times and families.
+    pub catalog: Catalog,
+    /// The tree of each of those families.
+    pub trees: Vec<Arc<Tree>>,
+}
+
+/// The tables chosen for a checkpoint.
+pub struct Selection {
+    /// The cut's catalog, with the chosen runs.
+    pub catalog: Catalog,
+    /// Those of the tables that are not stored yet. Their files stay while these are held.
+    pub pinned: HashMap<TableId, Arc<Table>>,
+}
+
+impl Selection {
+    /// The real trees, with nothing reused.
+    pub fn whole(cut: &Cut) -> Self {
+        let tables =
+            cut.trees.iter().flat_map(|tree| tree.slices()).map(|slice| (slice.table().id(), slice.table().clone()));
+        Self { catalog: cut.catalog.clone(), pinned: tables.collect() }
+    }
+}
+
+/// The chains of a database's families.
+#[derive(Default)]
+pub struct Lineage {
+    chains: BTreeMap<FamilyId, Chain>,
+}
+
+struct Chain {
+    /// The edit as of which its base is.
+    since: u64,
+    /// Newest first: the additions, and then the base.
+    links: Vec<Link>,
+    /// Whether flushed tables stay on the disk for the next checkpoint, even if compaction replaces them.
+    is_pinning: bool,
+}
+
+#[derive(Clone)]
+struct Link {
+    edit: u64,
+    tier: Tier,
+    tables: Vec<Held>,
+}
+
+/// A table that may be gone from the local disk, once it is stored.
+#[derive(Clone)]
+struct Held {
+    entry: TableEntry,
+    last_stamps: Vec<Stamp>,
+    table: Weak<Table>,
+    pin: Option<Arc<Table>>,
+}
+
+impl Held {
+    fn has_nothing_live(&self, expiry: &Expiry) -> bool {
+        self.last_stamps.iter().all(|&stamp| expiry.has_expired(stamp, self.entry.seqs.1))
+    }
+}
+
+impl Link {
+    fn new(edit: u64, run: &Run, is_pinned: bool) -> Self {
+        let held = |slice: &Slice| Held {
+            entry: slice.entry().clone(),
+            last_stamps: slice.last_stamps().collect(),
+            table: Arc::downgrade(slice.table()),
+            pin: is_pinned.then(|| slice.table().clone()),
+        };
+        Self { edit, tier: run.tier(), tables: run.slices().iter().map(held).collect() }
+    }
+
+    fn all_of(edit: u64, tree: &Tree) -> Vec<Self> {
+        tree.runs.iter().map(|run| Self::new(edit, run, false)).collect()
+    }
+}
+
+fn tables(links: &[Link]) -> impl Iterator<Item = &Held> {
+    links.iter().flat_map(|link| &link.tables)
+}
+
+fn unpin(links: &mut [Link], is_free: impl Fn(&Held) -> bool) {
+    links.iter_mut().flat_map(|link| &mut link.tables).filter(|held| is_free(held)).for_each(|held| held.pin = None);
+}
+
+/// The size of the distinct files that `counts`.
+fn file_bytes(links: &[Link], counts: impl Fn(TableId) -> bool) -> u64 {
+    let mut seen = HashSet::new();
+    tables(links)
+        .map(|held| held.entry.file)
+        .filter(|file| counts(file.id) && seen.insert(file.id))
+        .map(|file| file.size)
+        .sum()
+}
+
+/// Leaves out the expired tables at the old end, which have nothing to hide.
+fn trim_expired(links: &mut Vec<Link>, expiry: &Expiry) {
+    while let Some(oldest) = links.last_mut() {
+        oldest.tables.retain(|held| !held.has_nothing_live(expiry));
+        if !oldest.tables.is_empty() {
+            return;
+        }
+        links.pop();
+    }
+}
+
+impl Lineage {
+    /// Starts a family's chain over from its real tree: at open, and after a change that no flush describes.
+    pub fn reset(&mut self, edit: u64, tree: &Tree) {
+        self.chains.insert(tree.id, Chain { since: edit, links: Link::all_of(edit, tree), is_pinning: false });
+    }
+
+    /// Forgets a dropped family.
+    pub fn remove(&mut self, family: FamilyId) {
+        self.chains.remove(&family);
+    }
+
+    /// Takes note that a flush or a bulk load has put the newest run on `tree`.
+    pub fn add_run(&mut self, edit: u64, tree: &Tree) {
+        let Some((chain, run)) = self.chains.get_mut(&tree.id).zip(tree.runs.first()) else { return };
+        chain.links.insert(0, Link::new(edit, run, chain.is_pinning));
+        let additions = chain.links.iter().take_while(|link| link.edit > chain.since).count();
+        let pinned: u64 = tables(&chain.links).filter(|held| held.pin.is_some()).map(|held| held.entry.file.size).sum();
+        // Past these, uploading the real tree is cheaper than the disk that the chain holds.
+        if additions > if chain.is_pinning { RUNS_MAX } else { UNPINNED_FLUSHES_MAX } || pinned > tree.file_bytes() {
+            self.reset(edit, tree);
+        }
+    }
+
+    /// Lets go of a family's pinned tables in which everything has expired, so that they leave the disk.
+    pub fn release_expired(&mut self, family: FamilyId, expiry: &Expiry) {
+        if let Some(chain) = self.chains.get_mut(&family) {
+            unpin(&mut chain.links, |held| !held.last_stamps.is_empty() && held.has_nothing_live(expiry));
+        }
+    }
+
+    /// Says whether a checkpoint is to come, for which flushed tables should stay.
+    pub fn set_pinning(&mut self, is_pinning: bool) {
+        for chain in self.chains.values_mut() {
+            chain.is_pinning = is_pinning;
+            if !is_pinning {
+                unpin(&mut chain.links, |_| true);
+            }
+        }
+    }
+
+    /// Every table that the next checkpoint could use.
+    pub fn table_ids(&self) -> HashSet<TableId> {
+        self.chains.values().flat_map(|chain| tables(&chain.links)).map(|held| held.entry.file.id).collect()
+    }
+
+    /// Chooses, for each family, between its chain and its real tree. Later chains build on the choice.
+    pub fn select(&mut self, cut: &Cut, is_stored: &dyn Fn(TableId) -> bool) -> Selection {
+        let mut selection =
+            Selection { catalog: Catalog { next_run: 0, ..cut.catalog.clone() }, pinned: HashMap::new() };
+        for tree in &cut.trees {
+            let record = &cut.catalog.families[&tree.id];
+            let expiry = record.ttl.expiry(SeqNo::MAX, cut.catalog.time);
+            let chain = self.chains.get_mut(&tree.id).filter(|chain| chain.since <= cut.edit);
+            let later =
+                chain.as_ref().map_or(0, |chain| chain.links.iter().take_while(|link| link.edit > cut.edit).count());
+
+            let mut real = Link::all_of(cut.edit, tree);
+            trim_expired(&mut real, &expiry);
+            let chained = chain.as_ref().and_then(|chain| {
+                let mut links = chain.links[later..].to_vec();
+                trim_expired(&mut links, &expiry);
+                let live_bytes = usage(tree, &expiry).live_bytes;
+                is_better(&links, &real, live_bytes, is_stored).then_some(links)
+            });
+            let (mut links, pinned) = (chained.into_iter().chain([real]))
+                .find_map(|links| pin_unstored(&links, is_stored).map(|pinned| (links, pinned)))
+                .expect("the cut holds the real tree's tables");
+
+            selection.pinned.extend(pinned);
+            let runs = links.iter().zip(selection.catalog.next_run..).map(|(link, id)| {
+                let tables = link.tables.iter().map(|held| held.entry.clone()).collect();
+                Arc::new(RunRecord {
+                    id: RunId(id),
+                    tier: if link.tier == Tier::Level { Tier::Level } else { Tier::Fresh },
+                    tables,
+                })
+            });
+            let record = FamilyRecord { runs: runs.collect(), ..FamilyRecord::clone(record) };
+            selection.catalog.next_run += links.len() as u64;
+            selection.catalog.families.insert(tree.id, Arc::new(record));
+            if let Some(chain) = chain {
+                // The selection holds them now.
+                unpin(&mut links, |_| true);
+                (chain.since, chain.is_pinning) = (cut.edit, true);
+                chain.links.splice(later.., links);
+            } else if let Some(chain) = self.chains.get_mut(&tree.id) {
+                chain.is_pinning = true;
+            }
+        }
+        selection
+    }
+}
+
+fn is_better(chain: &[Link], real: &[Link], live_bytes: u64, is_stored: &dyn Fn(TableId) -> bool) -> bool {
+    let restored_max = (live_bytes as f64 * RESTORED_PER_LIVE_BYTE_MAX) as u64;
+    chain.len() <= RUNS_MAX
+        && file_bytes(chain, |_| true) <= restored_max.max(file_bytes(real, |_| true))
+        && file_bytes(chain, |id| !is_stored(id)) < file_bytes(real, |id| !is_stored(id))
+}
+
+/// `None` if a table is neither stored nor still on the disk.
+fn pin_unstored(links: &[Link], is_stored: &dyn Fn(TableId) -> bool) -> Option<Vec<(TableId, Arc<Table>)>> {
+    let unstored = tables(links).filter(|held| !is_stored(held.entry.file.id));
+    unstored.map(|held| Some((held.entry.file.id, held.table.upgrade()?))).collect()
+}
