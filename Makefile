@@ -29,15 +29,18 @@ kills:
 	KILLS=$(KILLS) $(CARGO) test --locked -p ebbdb --test engine kills:: -- --nocapture
 
 # Fuzzing needs cargo-fuzz and a C++ compiler. AddressSanitizer, through which libFuzzer sees allocations, is an unstable
-# option of rustc, and RUSTC_BOOTSTRAP allows it on a stable one. A failing input is left in fuzz/artifacts.
+# option of rustc, and RUSTC_BOOTSTRAP allows it on a stable one. SANITIZER=none is faster, and limits only the memory
+# that is touched. A failing input is left in fuzz/artifacts.
 .PHONY: fuzz fuzz-seeds fuzz-coverage
 FUZZ_SECONDS ?= 600
+SANITIZER ?= address
 TARGETS ?= $(basename $(notdir $(wildcard fuzz/targets/*.rs)))
 fuzz_limits = -max_len=8192 -timeout=10 -malloc_limit_mb=32 -rss_limit_mb=1500
 
 fuzz: fuzz-seeds
 	set -e; for target in $(TARGETS); do \
-	  RUSTC_BOOTSTRAP=1 $(CARGO) fuzz run --debug-assertions --codegen-units 16 $$target -- \
+	  RUSTC_BOOTSTRAP=1 $(CARGO) fuzz run --sanitizer $(SANITIZER) --target-dir fuzz/target/$(SANITIZER) \
+	    --debug-assertions --codegen-units 16 $$target -- \
 	    -max_total_time=$(FUZZ_SECONDS) -print_final_stats=1 $(fuzz_limits) $(ARGS); \
 	done
 

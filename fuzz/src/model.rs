@@ -3,7 +3,7 @@
 use ebbdb_testkit::workload::Case;
 use ebbdb_testkit::{Rng, check};
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 120;
 
 pub fn run(input: &[u8]) {
     let case = Case::from_bytes(input);

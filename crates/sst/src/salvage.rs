@@ -134,7 +134,7 @@ fn find_summary(bytes: &[u8]) -> Option<(usize, (TableId, Sections, Summary))> {
     magics.flat_map(|(at, _)| (at.saturating_sub(MAGIC_OFFSET_MAX)..at).rev()).find_map(|start| {
         let sealed = envelope::delimit(&bytes[start..])?;
         let len = envelope::unseal(sealed, start as u64, &mut unsealed).ok()?;
-        let (id, sections, summary) = summary::decode(&unsealed[..len]).ok()?;
+        let (id, sections, summary) = summary::decode(&unsealed[..len], sealed.len()).ok()?;
         let is_in_place = sections.data_len + sections.lookup_len() == start as u64;
         is_in_place.then_some((start + sealed.len(), (id, sections, summary)))
     })

@@ -101,7 +101,8 @@ pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec
     out
 }
 
-pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
+/// `stored_len` is what `bytes` take in the file.
+pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sections, Summary)> {
     let input = &mut Decoder::new(bytes);
     TABLE.read_label(input)?;
     let id = TableId(u128::from_le_bytes(input.array()?));
@@ -127,7 +128,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
         deadlines: TimeSpread::decode(input)?,
         age: Age { unmerged_since: input.time()?, newest: input.time()? },
         sample: KeySample::decode(input)?,
-        range_deletes: input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))?,
+        range_deletes: decode_range_deletes(input, stored_len)?,
         origin: input.bytes()?.to_vec(),
     };
     input.finish()?;
@@ -137,4 +138,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(TableId, Sections, Summary)> {
         return Err(Error::corruption("the table's summary contradicts itself"));
     }
     Ok((id, sections, summary))
+}
+
+/// Only repeats compress to under a byte each. Unchecked, they would take many thousand times the file in memory.
+fn decode_range_deletes(input: &mut Decoder<'_>, stored_len: usize) -> Result<Vec<RangeDelete>> {
+    if input.clone().varint()? > stored_len as u64 {
+        return Err(Error::corruption("the table's summary claims more range deletes than it can hold"));
+    }
+    input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))
 }

@@ -309,8 +309,9 @@ pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId,
 
     let mut bytes = Vec::new();
     let unsealed = envelope::unseal(&read(file, path, start, len)?, start, &mut bytes);
-    let (id, sections, summary) =
-        unsealed.and_then(|len| summary::decode(&bytes[..len])).map_err(|error| error.at(path, start))?;
+    let (id, sections, summary) = unsealed
+        .and_then(|plain_len| summary::decode(&bytes[..plain_len], len as usize))
+        .map_err(|error| error.at(path, start))?;
     if sections.data_len + sections.lookup_len() != start {
         return Err(Error::corruption("the table's sections do not add up to its length").at(path, start));
     }

@@ -1,5 +1,6 @@
 //! Tables through the crate's public interface, on a simulated disk.
 
+mod forged;
 mod round_trip;
 
 use std::cmp::Ordering;
