@@ -18,7 +18,9 @@ pub struct Slice {
 
 impl Slice {
     /// Joins an entry to its table.
-    pub fn new(entry: TableEntry, table: Arc<Table>) -> Self {
+    pub fn new(mut entry: TableEntry, table: Arc<Table>) -> Self {
+        // Pickers add and multiply these, which is safe only for sizes that files can have.
+        entry.visible_bytes = entry.visible_bytes.min(table.size());
         let has_overrides = entry.seq_override.is_some()
             || !entry.time_overrides.is_empty()
             || entry.expiry_floor != ExpiryFloor::default();

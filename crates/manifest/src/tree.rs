@@ -70,7 +70,7 @@ impl Tree {
 
     /// How much disk its tables take, clipped parts included.
     pub fn file_bytes(&self) -> u64 {
-        self.distinct_tables().map(|slice| slice.entry().file.size).sum()
+        self.distinct_tables().map(|slice| slice.table().size()).sum()
     }
 
     /// The change that puts `tables` in place of whatever `run` holds in `span`, clipping the slices at its ends.

@@ -5,6 +5,7 @@ mod closing;
 mod damage;
 mod failing_disk;
 mod filters;
+mod forged;
 mod invariants;
 mod kills;
 mod known_faults;
