@@ -1,10 +1,11 @@
 //! Decides which families the new database has, and which parts of which tables go into each.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ebbdb_base::{FamilyId, KeyOrder, Result, SeqNo, Span, TableId, Timestamp};
-use ebbdb_manifest::{Catalog, FamilyRecord, Tier, TimeSource};
+use ebbdb_manifest::{Catalog, FamilyRecord, Origin, Tier, TimeSource};
 
 use super::manifest::Testimony;
 use super::source::{FoundTable, Source};
@@ -47,7 +48,7 @@ impl Plan {
         report: &mut RepairReport,
     ) -> Result<Self> {
         report.guesses.push(Guess::Shape);
-        let mut catalog = known_families(source, testimony);
+        let mut catalog = known_families(source, testimony, report);
         if !testimony.has_edits && source.tables.values().all(|table| table.origin.is_none()) {
             catalog.time_source = default_time_source;
             report.guesses.push(Guess::TimeSource);
@@ -56,6 +57,7 @@ impl Plan {
             |record: &Arc<FamilyRecord>| Guess::Options { family: record.name.clone(), ttl: record.ttl.ttl() };
         report.guesses.extend(catalog.families.values().map(options));
 
+        let ids: BTreeMap<_, _> = catalog.families.iter().map(|(&id, record)| (&record.name, id)).collect();
         let limits = limits(source, testimony);
         let mut heaps: BTreeMap<FamilyId, Vec<Piece>> = BTreeMap::new();
         let mut strays = Vec::new();
@@ -63,14 +65,17 @@ impl Plan {
         for id in source.tables.keys().copied().chain(named).collect::<BTreeSet<_>>() {
             let (found, known) = (source.tables.get(&id), testimony.entries.get(&id));
             let origin = found.and_then(|found| found.origin.as_ref());
-            let Some(family) = known.map(|known| known.0).or(origin.map(|origin| origin.family)) else {
-                strays.push(id);
-                continue;
+            let family = match (known, origin) {
+                (Some(&(family, _)), _) if catalog.families.contains_key(&family) => family,
+                (Some(&(family, _)), _) if testimony.is_dropped(family) => continue,
+                (_, Some(origin)) if testimony.is_dropped(origin.family) => continue,
+                (_, Some(origin)) if let Some(&family) = ids.get(&origin.record.name) => family,
+                _ => {
+                    strays.extend(found.map(|_| id));
+                    continue;
+                }
             };
-            let Some(record) = catalog.families.get(&family) else {
-                strays.extend((found.is_some() && origin.is_none() && !testimony.is_dropped(family)).then_some(id));
-                continue;
-            };
+            let record = &catalog.families[&family];
             let whole =
                 found.and_then(|found| found.summary.as_ref()).map_or(Span::ALL, |summary| summary.span.clone());
             let spans = narrow(whole, limits.get(&id).map_or(&[], Vec::as_slice), &registry.order(record)?);
@@ -110,27 +115,41 @@ fn emptied(catalog: &Catalog) -> Catalog {
 }
 
 /// Every family that is not known to be dropped, as the latest witness describes it.
-fn known_families(source: &Source<'_>, testimony: &Testimony) -> Catalog {
+///
+/// Tables go by their family's name, because one that came with a restore may have had another id for it.
+fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut RepairReport) -> Catalog {
     let mut catalog = emptied(&testimony.catalog);
-    let mut dates: BTreeMap<FamilyId, (SeqNo, Timestamp, Timestamp)> = BTreeMap::new();
+    let is_placed = |id| testimony.entries.get(id).is_some_and(|(family, _)| catalog.families.contains_key(family));
+    let tables = source.tables.iter().filter(|(id, _)| !is_placed(*id));
+    let mut witnesses: Vec<(Timestamp, &Origin)> =
+        tables.filter_map(|(_, table)| Some((table.summary.as_ref()?.age.newest, table.origin.as_ref()?))).collect();
+    witnesses.sort_by_key(|&(flushed, origin)| Reverse((flushed, origin.time)));
+    let date = |record: &FamilyRecord, time, wall| (record.ttl.last_change(), time, wall);
+    let mut known: BTreeMap<String, (FamilyId, _)> = BTreeMap::new();
     for (&id, record) in &catalog.families {
-        dates.insert(id, (record.ttl.last_change(), catalog.time, catalog.wall));
+        known.insert(record.name.clone(), (id, date(record, catalog.time, catalog.wall)));
     }
-    for (summary, origin) in
-        source.tables.values().filter_map(|table| table.summary.as_ref().zip(table.origin.as_ref()))
-    {
+    for &(flushed, origin) in &witnesses {
         (catalog.time_source, catalog.time) = (origin.time_source, catalog.time.max(origin.time));
-        catalog.wall = catalog.wall.max(summary.age.newest);
+        catalog.wall = catalog.wall.max(flushed);
         catalog.next_family = catalog.next_family.max(origin.family.0.saturating_add(1));
-        let date = (origin.record.ttl.last_change(), origin.time, summary.age.newest);
-        if !testimony.is_dropped(origin.family) && dates.get(&origin.family).is_none_or(|&known| known < date) {
-            dates.insert(origin.family, date);
-            catalog.families.insert(origin.family, origin.record.clone());
+    }
+    for (flushed, origin) in witnesses.into_iter().filter(|(_, origin)| !testimony.is_dropped(origin.family)) {
+        let written = date(&origin.record, origin.time, flushed);
+        let (id, latest) = known.entry(origin.record.name.clone()).or_insert_with(|| {
+            let is_taken = catalog.families.contains_key(&origin.family);
+            let id = if is_taken { FamilyId(catalog.next_family) } else { origin.family };
+            catalog.next_family = catalog.next_family.max(id.0.saturating_add(1));
+            (id, written)
+        });
+        if written >= *latest {
+            *latest = written;
+            catalog.families.insert(*id, origin.record.clone());
+        }
+        if *id != origin.family && !report.guesses.contains(&Guess::FamilyIds) {
+            report.guesses.push(Guess::FamilyIds);
         }
     }
-    // A name is free again only once its family is dropped.
-    let holders: BTreeMap<_, _> = catalog.families.iter().map(|(&id, record)| (record.name.clone(), id)).collect();
-    catalog.families.retain(|id, record| holders[&record.name] == *id);
     catalog
 }
 

@@ -99,8 +99,11 @@ pub struct KeyBounds {
 pub enum Guess {
     /// The manifest is damaged, missing or out of date, so the tables' own records decided which of them count and in
     /// what order. A missing file goes unnoticed, and one that outlived its use may bring back an old value, a deleted
-    /// key, a merge operand or a dropped family.
+    /// key, a merge operand or a dropped family. A table that a restore clipped to a range counts whole.
     Shape,
+    /// Tables disagree on which id a family has, as they can after a rescaling restore. They went to their families by
+    /// name, but the logs have only ids, so logged writes may be in the wrong family.
+    FamilyIds,
     /// A family's options are the last known ones. Under a TTL that was since raised, entries expire early.
     Options {
         /// The family.
@@ -198,8 +201,12 @@ impl fmt::Display for Guess {
             Self::Shape => write!(
                 f,
                 "the tables' own records decided which count and in what order: a missing file goes unnoticed, and a \
-                 leftover one may bring back old values, deleted keys, merge operands or a dropped family"
+                 leftover one may bring back old values, deleted keys, merge operands or a dropped family; a table \
+                 that a restore clipped to a range counts whole"
             ),
+            Self::FamilyIds => {
+                write!(f, "tables disagree on the families' ids, so logged writes may be in the wrong one")
+            }
             Self::Options { family, ttl: None } => write!(f, "{family:?} has its last known options, with no TTL"),
             Self::Options { family, ttl: Some(ttl) } => {
                 write!(f, "{family:?} has its last known options, with a TTL of {ttl:?}")

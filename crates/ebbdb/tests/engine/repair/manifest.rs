@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use ebbdb::checkpoint::Restore;
 use ebbdb::repair::{Guess, Loss};
 use ebbdb::{Result, Style};
 use ebbdb_testkit::{Crash, World};
@@ -117,5 +118,25 @@ fn entries_of_no_known_family_get_one() -> Result<()> {
     assert!(report.guesses.contains(&Guess::Family { family: "family-0".into() }));
     assert!(report.guesses.contains(&Guess::Stray { path: table.clone(), family: stray.name().into() }));
     assert!(report.guesses.contains(&Guess::TimeSource));
+    Ok(())
+}
+
+#[test]
+fn restored_tables_go_to_their_families_by_name() -> Result<()> {
+    let world = World::new(1);
+    let part = |dir: &str, names: [&str; 2]| {
+        let db = builder(&world).open_or_create(dir)?;
+        names.into_iter().try_for_each(|name| db.family(name, plain())?.put(dir, name))?;
+        Ok(Restore::manifest(db.barrier("")?.wait()?.manifest().clone(), dir))
+    };
+    let parts: Result<_> = part("/left", ["a", "b"]).and_then(|left| Ok(left.and(part("/right", ["b", "a"])?)));
+    builder(&world).restore(DIR, &parts?, |_| {})?;
+    let expected = state(&builder(&world).open_read_only(DIR)?)?;
+    assert_eq!(expected["a"].len(), 2);
+    assert_eq!(state(&repaired(&world.fork(Crash::Process))?.1)?, expected);
+
+    let (report, db) = repaired(&without_manifest(&world))?;
+    assert_eq!(state(&db)?, expected);
+    assert!(report.guesses.contains(&Guess::FamilyIds), "{report:?}");
     Ok(())
 }
