@@ -14,7 +14,7 @@ use crate::{IoContext, Result, platform};
 pub trait Fs: Send + Sync + 'static {
     /// Creates a file, which must not exist.
     fn create_new(&self, path: &Path) -> io::Result<Box<dyn WriteFile>>;
-    /// Opens a file to read. It stays readable after it is removed.
+    /// Opens a file to read. It stays readable after it is removed, unless the process is short of descriptors.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>>;
     /// Renames a file atomically, replacing any at `to`.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;

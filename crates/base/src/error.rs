@@ -35,6 +35,36 @@ pub enum ErrorKind {
     Fenced,
 }
 
+/// What holds writers back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Stall {
+    /// Unflushed writes have nearly filled their share of the memory budget.
+    WriteBuffers,
+    /// Compaction is behind.
+    Compaction,
+    /// After a crash or a failed write, a new log starts only once the old one's commits are flushed.
+    Recovery,
+    /// A bulk load, a change of options or a new log is being committed.
+    Maintenance,
+}
+
+impl Stall {
+    /// Every cause.
+    pub const ALL: [Self; 4] = [Self::WriteBuffers, Self::Compaction, Self::Recovery, Self::Maintenance];
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::WriteBuffers => "the write buffers are full",
+            Self::Compaction => "compaction is behind",
+            Self::Recovery => "recovered commits are being flushed",
+            Self::Maintenance => "a change to the database is being committed",
+        })
+    }
+}
+
 /// A failure, with the file and offset that it concerns.
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
@@ -46,13 +76,14 @@ struct Details {
     path: Option<PathBuf>,
     offset: Option<u64>,
     io_kind: Option<io::ErrorKind>,
+    stall: Option<Stall>,
 }
 
 impl Error {
     /// An error of any kind.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), path: None, offset: None, io_kind: None }))
+        Self(Arc::new(Details { kind, message: message.into(), path: None, offset: None, io_kind: None, stall: None }))
     }
 
     /// An [`ErrorKind::InvalidInput`].
@@ -71,6 +102,14 @@ impl Error {
     #[cold]
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// The [`ErrorKind::Busy`] of a write that must not wait.
+    #[cold]
+    pub fn stalled(cause: Stall) -> Self {
+        let mut error = Self::new(ErrorKind::Busy, format!("the write would have to wait: {cause}"));
+        Arc::make_mut(&mut error.0).stall = Some(cause);
+        error
     }
 
     /// Names the file, unless a more precise caller already has.
@@ -124,6 +163,11 @@ impl Error {
         self.0.offset
     }
 
+    /// What a write that must not wait would have waited for.
+    pub fn stall(&self) -> Option<Stall> {
+        self.0.stall
+    }
+
     /// What the operating system said, if the error came from it.
     pub fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.io_kind
@@ -170,5 +214,12 @@ fn from_io(cause: &io::Error, action: &str, path: &Path) -> Error {
         _ => ErrorKind::Io,
     };
     let message = format!("cannot {action}: {cause}");
-    Error(Arc::new(Details { kind, message, path: Some(path.to_owned()), offset: None, io_kind: Some(cause.kind()) }))
+    Error(Arc::new(Details {
+        kind,
+        message,
+        path: Some(path.to_owned()),
+        offset: None,
+        io_kind: Some(cause.kind()),
+        stall: None,
+    }))
 }

@@ -5,13 +5,35 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The bytes that one kind of owner holds. Clones share the count.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryAccount(Arc<AtomicUsize>);
+pub struct MemoryAccount(Arc<Counts>);
+
+#[derive(Debug)]
+struct Counts {
+    used: AtomicUsize,
+    limit: AtomicUsize,
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self { used: AtomicUsize::new(0), limit: AtomicUsize::new(usize::MAX) }
+    }
+}
 
 impl MemoryAccount {
     /// The bytes held now.
     #[inline]
     pub fn used(&self) -> usize {
-        self.0.load(Relaxed)
+        self.0.used.load(Relaxed)
+    }
+
+    /// Sets the limit that [`has_room_for`](Self::has_room_for) goes by. There is none at first.
+    pub fn set_limit(&self, bytes: usize) {
+        self.0.limit.store(bytes, Relaxed);
+    }
+
+    /// For an owner that can do without the memory.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.used().saturating_add(bytes) <= self.0.limit.load(Relaxed)
     }
 
     /// Counts `bytes` until the charge is dropped.
@@ -33,7 +55,7 @@ impl Charge {
     /// Counts more.
     pub fn grow(&self, bytes: usize) {
         self.bytes.fetch_add(bytes, Relaxed);
-        self.account.0.fetch_add(bytes, Relaxed);
+        self.account.0.used.fetch_add(bytes, Relaxed);
     }
 
     /// The bytes counted.
@@ -45,6 +67,6 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.account.0.fetch_sub(self.bytes(), Relaxed);
+        self.account.0.used.fetch_sub(self.bytes(), Relaxed);
     }
 }

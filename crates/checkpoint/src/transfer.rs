@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 
 use ebbdb_base::{Access, Error, ErrorKind, Fs, IoContext, Progress, Result};
+use ebbdb_ratelimit::Throttle;
 use ebbdb_sst::TableFile;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
@@ -30,6 +31,7 @@ pub struct Transfer<'a> {
     threads: usize,
     is_cancelled: Option<&'a AtomicBool>,
     has_failed: AtomicBool,
+    throttle: Option<Throttle>,
     progress: Mutex<(Progress, &'a mut (dyn FnMut(Progress) + Send))>,
 }
 
@@ -40,13 +42,24 @@ impl<'a> Transfer<'a> {
     /// With one thread, all is done on the caller's, in a fixed order.
     pub fn new(threads: usize, report: &'a mut (dyn FnMut(Progress) + Send)) -> Self {
         let progress = Mutex::new((Progress { done_bytes: 0, total_bytes: 0 }, report));
-        Self { threads, is_cancelled: None, has_failed: AtomicBool::new(false), progress }
+        Self { threads, is_cancelled: None, has_failed: AtomicBool::new(false), throttle: None, progress }
+    }
+
+    /// About the most memory that it takes.
+    pub fn buffer_bytes(&self) -> usize {
+        self.threads * PIECE_BYTES as usize
     }
 
     /// Stops between two pieces once `is_cancelled` is set.
     #[must_use]
     pub fn cancelled_by(self, is_cancelled: &'a AtomicBool) -> Self {
         Self { is_cancelled: Some(is_cancelled), ..self }
+    }
+
+    /// Holds it to a limit on I/O.
+    #[must_use]
+    pub fn limited_by(self, throttle: Throttle) -> Self {
+        Self { throttle: Some(throttle), ..self }
     }
 
     /// Fails once the transfer is cancelled.
@@ -107,8 +120,11 @@ impl<'a> Transfer<'a> {
         read(&mut |piece| {
             checksum.update(piece);
             size += piece.len() as u64;
-            sink(piece)?;
-            self.advance(piece.len() as u64)
+            let mut pass = |piece: &[u8]| sink(piece).and_then(|()| self.advance(piece.len() as u64));
+            match &self.throttle {
+                Some(throttle) => throttle.pass(piece, pass),
+                None => pass(piece),
+            }
         })?;
         if (size, checksum.digest()) == (file.size, file.checksum) {
             return Ok(());

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use ebbdb_base::{
-    Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Timestamp, Version,
+    Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Timestamp,
+    Version,
 };
 use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
 use ebbdb_sst::{Age, ReadPattern, TableDir};
@@ -26,6 +27,8 @@ pub struct Workshop<'a> {
     pub sizes: TableSizes,
     /// Where the database's time comes from.
     pub time_source: TimeSource,
+    /// Takes memory from the budget.
+    pub reserve: &'a dyn Fn(usize) -> Charge,
 }
 
 /// One pass over some sources, for a flush or a step of a compaction.
@@ -89,9 +92,16 @@ impl<'a> Rewrite<'a, RunCursor> {
 }
 
 impl<C: Cursor> Rewrite<'_, C> {
+    /// About the most memory that it takes: for reading ahead, for a table's buffer, and for the hashes of its keys.
+    fn working_bytes(&self) -> usize {
+        let table_bytes = self.table_bytes.min(64 << 20) as usize;
+        self.sources.len() * table_bytes.min(256 << 10) + 2 * table_bytes.min(2 << 20) + table_bytes / 4
+    }
+
     /// Writes the tables. An error leaves none behind.
     pub fn run(self, workshop: &Workshop<'_>) -> Result<Rewritten> {
         let tree = workshop.tree;
+        let _charge = (workshop.reserve)(self.working_bytes());
         let lenses = workshop.readers.lenses(tree.ttl());
         let below = Below::new(self.below, &self.span, lenses[0]);
         let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, tree);

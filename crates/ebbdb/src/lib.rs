@@ -38,16 +38,17 @@ mod read;
 pub mod repair;
 
 pub use api::{
-    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, Reader, RunStats, Snapshot,
-    TableReads, Verified,
+    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, MemoryUse, Reader,
+    Resources, RunStats, Snapshot, TableReads, Verified,
 };
 pub use bytes::Bytes;
 pub use ebbdb_base::{
-    BATCH_BYTES_MAX, BATCH_WRITES_MAX, Comparator, Error, ErrorKind, KEY_BYTES_MAX, Progress, Result, Stamp, Timestamp,
-    VALUE_BYTES_MAX,
+    BATCH_BYTES_MAX, BATCH_WRITES_MAX, Comparator, Error, ErrorKind, KEY_BYTES_MAX, Progress, Result, Stall, Stamp,
+    Timestamp, VALUE_BYTES_MAX,
 };
 pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterContext, MergeOperator, Trigger};
 pub use ebbdb_manifest::Style;
+pub use ebbdb_ratelimit::IoLimit;
 pub use ebbdb_wal::TornTail;
 pub use open::Recovery;
 pub use read::{Cursor, Iter};

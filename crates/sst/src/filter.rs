@@ -11,7 +11,7 @@ pub(crate) const BITS_PER_KEY_STRICT: usize = 14;
 pub(crate) type Line = [u8; LINE_BYTES];
 
 #[inline]
-fn line_of(hash: KeyHash, lines: usize) -> usize {
+pub(crate) fn line_of(hash: KeyHash, lines: usize) -> usize {
     (((hash.0 >> 32) * lines as u64) >> 32) as usize
 }
 

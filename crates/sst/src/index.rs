@@ -47,8 +47,7 @@ impl IndexBuilder {
         let separator = |at: usize| &self.bytes[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]];
         let blocks = self.ends.len();
         let start = out.len();
-        let node_count: usize = strides(blocks).map(|stride| blocks.div_ceil(stride * FANOUT)).sum();
-        out.resize(start + node_count * 4, 0);
+        out.resize(start + node_count(blocks) * 4, 0);
         let mut slot = start;
         for stride in strides(blocks) {
             let level: Vec<_> =
@@ -61,6 +60,10 @@ impl IndexBuilder {
             }
         }
     }
+}
+
+pub(crate) fn node_count(blocks: usize) -> usize {
+    strides(blocks).map(|stride| blocks.div_ceil(stride * FANOUT)).sum()
 }
 
 /// For each level from the root down, how many blocks one separator stands for.
@@ -93,16 +96,16 @@ fn write_node(separators: &[&[u8]], order: &KeyOrder, out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn u32_at(bytes: &[u8], at: usize) -> Option<usize> {
+pub(crate) fn u32_at(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at * 4..)?.first_chunk()?) as usize)
 }
 
 /// The first block whose separator is after `edge`, or `blocks` if none is. `None` means that the index is malformed.
 ///
-/// `approaching` is told the first block of the leaf that is about to be searched.
+/// `node_at` gives the bytes of a node by its number. `approaching` is told the first block of the leaf that is about to be searched.
 #[inline]
-pub(crate) fn find(
-    index: &[u8],
+pub(crate) fn find<N: AsRef<[u8]>>(
+    node_at: impl Fn(usize) -> Option<N>,
     blocks: usize,
     edge: EdgeRef<'_>,
     order: &KeyOrder,
@@ -116,7 +119,7 @@ pub(crate) fn find(
         }
         let separators = (blocks + stride - 1) >> stride.ilog2();
         let count = (separators - node * FANOUT).min(FANOUT);
-        let child = search_node(index.get(u32_at(index, level_start + node)?..)?, count, key, edge, order)?;
+        let child = search_node(node_at(level_start + node)?.as_ref(), count, key, edge, order)?;
         if child == count {
             return Some(blocks);
         }

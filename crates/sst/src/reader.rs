@@ -168,7 +168,7 @@ impl Drop for TableReader {
     #[inline]
     fn drop(&mut self) {
         let Some(mut state) = self.0.take() else { return };
-        (state.loaded, state.prepared, state.cursor.bytes.cached) = (None, None, None);
+        (state.loaded, state.prepared) = (None, None);
         if state.source.release() + state.cursor.capacity() <= SPARE_BYTES_MAX {
             let _ = SPARES.try_with(|spares| {
                 let mut spares = spares.borrow_mut();

@@ -107,7 +107,7 @@ impl Salvage {
         {
             return None;
         }
-        cursor.bytes.len = envelope::unseal(sealed, place(self.id, offset as u64), &mut cursor.bytes.own).ok()?;
+        cursor.bytes.len = envelope::unseal(sealed, place(self.id, offset as u64), &mut cursor.bytes.padded).ok()?;
         cursor.open().ok().map(|()| sealed.len())
     }
 

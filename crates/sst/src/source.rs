@@ -5,7 +5,7 @@ use std::ops::Range;
 use ebbdb_base::platform::prefetch;
 use ebbdb_base::{Access, Direction, IoContext, ReadFile, Result};
 
-use crate::block::{BlockBytes, PADDING};
+use crate::block::BlockBytes;
 use crate::cache::BlockKey;
 use crate::table::place;
 use crate::{Table, envelope};
@@ -60,9 +60,8 @@ impl BlockSource {
         let key = BlockKey { table: table.serial, block: block as u64 };
         let is_cheap = table.mapping.is_some() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
         let is_popular = !is_scan && table.dir.cache.is_popular(key, is_cheap);
-        into.cached = if is_popular { table.dir.cache.get(key) } else { None };
-        if let Some(cached) = &into.cached {
-            into.len = cached.len() - PADDING;
+        if is_popular && let Some(len) = table.dir.cache.get(key, &mut into.padded) {
+            into.len = len;
             return Ok(());
         }
 
@@ -84,10 +83,10 @@ impl BlockSource {
                 self.read(table, range, direction, ahead).map_err(|error| error.at(&table.path, offset))?
             }
         };
-        into.len = envelope::unseal(sealed, place(table.id, offset), &mut into.own)
+        into.len = envelope::unseal(sealed, place(table.id, offset), &mut into.padded)
             .map_err(|error| error.at(&table.path, offset))?;
         if is_popular {
-            table.dir.cache.insert(key, &into.own[..into.len + PADDING]);
+            table.dir.cache.insert(key, &into.padded[..into.len]);
         }
         Ok(())
     }

@@ -56,6 +56,19 @@ pub struct Summary {
     pub origin: Vec<u8>,
 }
 
+impl Summary {
+    /// About how much memory an open table takes, with its entries in the catalog and the tree.
+    pub(crate) fn footprint(&self) -> usize {
+        const FIXED_BYTES: usize = 2048;
+        const RANGE_DELETE_BYTES: usize = 400;
+        let key_bytes = |span: &Span| {
+            [&span.start, &span.end].iter().filter_map(|edge| edge.borrowed().key()).map(<[u8]>::len).sum::<usize>()
+        };
+        let deletes: usize = self.range_deletes.iter().map(|delete| RANGE_DELETE_BYTES + key_bytes(&delete.span)).sum();
+        FIXED_BYTES + key_bytes(&self.span) + size_of_val(self.sample.below(u32::MAX)) + self.origin.len() + deletes
+    }
+}
+
 /// Where the parts of the lookup section are. It follows the blocks, and runs up to the summary.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sections {

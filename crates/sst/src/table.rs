@@ -1,21 +1,19 @@
 //! An open table.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use ebbdb_base::platform::prefetch;
 use ebbdb_base::{
-    Access, Charge, EdgeRef, Env, Error, IoContext, KeyHash, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result,
-    Span, TableId, checksum,
+    Access, Charge, Env, Error, IoContext, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result, Span, TableId,
 };
 
+use crate::lookup::Lookup;
 use crate::source::prefetch_around;
-use crate::summary::{self, FOOTER_BYTES, OFFSET_BYTES, Sections, TABLE};
+use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
 use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
-use crate::{BlockCache, Summary, envelope, filter, index};
+use crate::{BlockCache, Summary, envelope};
 
 /// A directory of tables, and the means to read them.
 #[derive(Clone)]
@@ -28,7 +26,7 @@ pub struct TableDir {
     pub access: Access,
     /// Where popular blocks are kept.
     pub cache: Arc<BlockCache>,
-    /// Counts the indexes and filters of tables that are not mapped.
+    /// Counts the tables' summaries, and the indexes and filters of those that are not mapped.
     pub index_memory: MemoryAccount,
 }
 
@@ -87,14 +85,7 @@ pub struct Table {
     pub(crate) path: PathBuf,
     summary: Summary,
     is_obsolete: AtomicBool,
-}
-
-/// The lookup section, verified.
-pub(crate) struct Lookup {
-    filter: Bytes,
-    index: Bytes,
-    offsets: Bytes,
-    _charge: Option<Charge>,
+    _charge: Charge,
 }
 
 impl Table {
@@ -124,6 +115,7 @@ impl Table {
             set
         });
         Ok(Self {
+            _charge: dir.index_memory.charge(summary.footprint()),
             lookup: OnceLock::new(),
             mapping: file.mapping(),
             sections,
@@ -181,14 +173,6 @@ impl Table {
         self.is_obsolete.store(true, Relaxed);
     }
 
-    /// Starts asking the filter about a key. Start several before finishing one, and their cache misses overlap.
-    #[inline]
-    pub fn probe(&self, hash: KeyHash) -> Result<FilterProbe<'_>> {
-        let line = filter::line(&self.lookup()?.filter, hash);
-        line.inspect(|line| prefetch(line.as_ptr()));
-        Ok(FilterProbe { line, hash })
-    }
-
     /// About how much of the file holds the keys in `span`.
     pub fn bytes_in(&self, span: &Span) -> Result<u64> {
         if self.sections.blocks == 0 || span.covers(&self.summary.span, &self.order) {
@@ -201,17 +185,6 @@ impl Table {
         Ok((self.size() as f64 * share) as u64)
     }
 
-    /// The first block that may hold a key after `edge`, or the number of blocks if none does.
-    #[inline]
-    pub(crate) fn find_block(&self, edge: EdgeRef<'_>) -> Result<usize> {
-        let lookup = self.lookup()?;
-        let approaching = |block: usize| {
-            let offsets = lookup.offsets.as_ptr().wrapping_add(block * OFFSET_BYTES);
-            (0..=index::FANOUT * OFFSET_BYTES / 64 + 1).for_each(|line| prefetch(offsets.wrapping_add(line * 64)));
-        };
-        index::find(&lookup.index, self.sections.blocks, edge, &self.order, approaching).ok_or_else(|| self.bad_index())
-    }
-
     /// Starts bringing a mapped block from memory.
     #[inline]
     pub(crate) fn prefetch_block(&self, block: usize) {
@@ -220,50 +193,6 @@ impl Table {
         {
             prefetch_around(&mapping[range.start as usize..range.end as usize], None);
         }
-    }
-
-    /// Where a block is in the file.
-    #[inline]
-    pub(crate) fn block_range(&self, block: usize) -> Result<Range<u64>> {
-        let pair = self.lookup()?.offsets.get(block * OFFSET_BYTES..).and_then(|rest| rest.first_chunk());
-        let &[a, b, c, d, e, f, g, h, i, j] = pair.ok_or_else(|| self.bad_index())?;
-        let range = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0])..u64::from_le_bytes([f, g, h, i, j, 0, 0, 0]);
-        if range.start < range.end && range.end <= self.sections.data_len { Ok(range) } else { Err(self.bad_index()) }
-    }
-
-    #[cold]
-    pub(crate) fn bad_index(&self) -> Error {
-        Error::corruption("the index is malformed").at(&self.path, self.sections.data_len)
-    }
-
-    #[inline]
-    fn lookup(&self) -> Result<&Lookup> {
-        match self.lookup.get() {
-            Some(lookup) => Ok(lookup),
-            None => self.load_lookup().map(|lookup| self.lookup.get_or_init(|| lookup)),
-        }
-    }
-
-    #[cold]
-    pub(crate) fn load_lookup(&self) -> Result<Lookup> {
-        let Sections { data_len, filter_start, index_start, offsets_start, lookup_checksum, .. } = self.sections;
-        let len = self.sections.lookup_len();
-        let bytes = match &self.mapping {
-            Some(mapping) => {
-                self.file.will_need(data_len, len);
-                mapping.slice(data_len as usize..(data_len + len) as usize)
-            }
-            None => read(&*self.file, &self.path, data_len, len)?.into(),
-        };
-        if !checksum::matches(lookup_checksum, checksum::placed(&bytes, place(self.id, data_len))) {
-            return Err(Error::corruption("the checksum of the filter and index differs").at(&self.path, data_len));
-        }
-        Ok(Lookup {
-            filter: bytes.slice(filter_start..index_start),
-            index: bytes.slice(index_start..offsets_start),
-            offsets: bytes.slice(offsets_start..),
-            _charge: self.mapping.is_none().then(|| self.dir.index_memory.charge(bytes.len())),
-        })
     }
 }
 
@@ -276,22 +205,7 @@ impl Drop for Table {
     }
 }
 
-/// A question to a table's filter, whose answer is on its way from memory.
-#[derive(Clone, Copy, Debug)]
-pub struct FilterProbe<'a> {
-    line: Option<&'a filter::Line>,
-    hash: KeyHash,
-}
-
-impl FilterProbe<'_> {
-    /// `false` if the table surely has no version of the key.
-    #[inline]
-    pub fn may_contain(self) -> bool {
-        self.line.is_none_or(|line| filter::may_contain(line, self.hash))
-    }
-}
-
-fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u8>> {
+pub(crate) fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u8>> {
     let mut bytes = vec![0; len as usize];
     file.read_exact_at(&mut bytes, offset).trying("read", path).map_err(|error| error.at(path, offset))?;
     Ok(bytes)

@@ -102,6 +102,7 @@ impl Output {
         self.file.start_writeback(self.flushed, len as u64);
         self.flushed += len as u64;
         self.buffer.drain(..len);
+        self.buffer.shrink_to(2 * WRITE_BYTES);
         Ok(())
     }
 }

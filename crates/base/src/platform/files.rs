@@ -17,6 +17,32 @@ use crate::{Access, DirLock, Fs, ReadFile, WriteFile};
 const MAPPINGS_MAX: usize = if usize::BITS < 64 { 0 } else { 32_000 };
 
 static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+/// Those of tables that are read with `pread`.
+static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
+
+/// Half of what the process may open.
+fn descriptors_max() -> usize {
+    #[cfg(unix)]
+    let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let allowed: Option<u64> = None;
+    allowed.and_then(|allowed| usize::try_from(allowed / 2).ok()).unwrap_or(usize::MAX)
+}
+
+/// One of a limited number of things, until it is dropped.
+struct Permit(&'static AtomicUsize);
+
+impl Permit {
+    fn take(count: &'static AtomicUsize, cap: usize) -> Option<Self> {
+        count.fetch_update(Relaxed, Relaxed, |taken| (taken < cap).then_some(taken + 1)).ok().map(|_| Self(count))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
 
 impl Fs for System {
     fn create_new(&self, path: &Path) -> io::Result<Box<dyn WriteFile>> {
@@ -31,10 +57,14 @@ impl Fs for System {
         {
             return Ok(Box::new(MappedFile(Arc::new(mapping))));
         }
-        if access != Access::Sequential {
-            advise_random(&file);
+        if access == Access::Sequential {
+            return Ok(Box::new(PlainFile { file, size, _permit: None }));
         }
-        Ok(Box::new(PlainFile { file, size }))
+        advise_random(&file);
+        Ok(match Permit::take(&DESCRIPTORS, descriptors_max()) {
+            Some(permit) => Box::new(PlainFile { file, size, _permit: Some(permit) }),
+            None => Box::new(ClosedFile { path: path.to_owned(), size }),
+        })
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -102,9 +132,28 @@ impl WriteFile for Appender {
     }
 }
 
+/// A table beyond the cap on descriptors, which is opened for each read.
+struct ClosedFile {
+    path: PathBuf,
+    size: u64,
+}
+
+impl ReadFile for ClosedFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let file = File::open(&self.path)?;
+        advise_random(&file);
+        PlainFile { file, size: self.size, _permit: None }.read_exact_at(buffer, offset)
+    }
+}
+
 struct PlainFile {
     file: File,
     size: u64,
+    _permit: Option<Permit>,
 }
 
 impl ReadFile for PlainFile {
@@ -143,26 +192,17 @@ fn advise_random(file: &File) {
 /// A mapped file, counted against a cap. It needs no descriptor.
 struct Mapping {
     map: Mmap,
-    count: &'static AtomicUsize,
+    _permit: Permit,
 }
 
 impl Mapping {
     fn of(file: &File, count: &'static AtomicUsize, cap: usize) -> Option<Self> {
-        if count.load(Relaxed) >= cap {
-            return None;
-        }
+        let permit = Permit::take(count, cap)?;
         // SAFETY: `Access::Mapped` is asked only for files that never change once written.
         let map = unsafe { Mmap::map(file) }.ok()?;
         #[cfg(unix)]
         let _ = map.advise(memmap2::Advice::Random);
-        count.fetch_add(1, Relaxed);
-        Some(Self { map, count })
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        self.count.fetch_sub(1, Relaxed);
+        Some(Self { map, _permit: permit })
     }
 }
 

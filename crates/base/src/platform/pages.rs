@@ -22,7 +22,7 @@ pub struct Pages {
     mapping: Option<MmapMut>,
 }
 
-// SAFETY: `Pages` owns its memory, and hands out only a raw pointer, whose users answer for their accesses.
+// SAFETY: `Pages` owns its memory, like a `Box`. Those who use its raw pointer answer for their accesses.
 unsafe impl Send for Pages {}
 // SAFETY: as above.
 unsafe impl Sync for Pages {}
@@ -42,6 +42,20 @@ impl Pages {
             None => unsafe { alloc::alloc_zeroed(layout) },
         };
         Self { start: NonNull::new(start).unwrap_or_else(|| alloc::handle_alloc_error(layout)), layout, mapping }
+    }
+
+    /// All of it. Whoever writes through [`start`](Self::start) must not use this meanwhile.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the memory is initialised, `layout.size()` long, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.start(), self.layout.size()) }
+    }
+
+    /// All of it, to change.
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and `self` is borrowed uniquely.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.layout.size()) }
     }
 
     /// The first byte.

@@ -168,13 +168,18 @@ pub fn backlog(tree: &Tree) -> f64 {
     /// From this many runs over the style's bound, and over this many more.
     const TOLERATED: usize = 8;
     const RAMP: f64 = 16.0;
+    excess_runs(tree).saturating_sub(TOLERATED) as f64 / RAMP
+}
+
+/// How many runs there are over the style's bound. Those from a restore hold up no writer, and do not count.
+pub fn excess_runs(tree: &Tree) -> usize {
     let excess = match effective_style(tree) {
         Style::Leveled => fresh_runs(tree).saturating_sub(leveled::FRESH_RUNS_MAX),
         Style::Universal => tree.runs.len().saturating_sub(universal::runs_max(tree)),
         Style::Fifo { .. } => tree.runs.len().saturating_sub(fifo::RUNS_MAX),
     };
     let restored = tree.runs.iter().filter(|run| run.tier() == Tier::Restored).count();
-    excess.saturating_sub(TOLERATED + restored) as f64 / RAMP
+    excess.saturating_sub(restored)
 }
 
 fn fresh_runs(tree: &Tree) -> usize {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ebbdb_base::{BATCH_BYTES_MAX, BATCH_WRITES_MAX, Error, Kind, Result, Stamp, Timestamp};
 use ebbdb_wal::batch::{Op, OpBuffer};
 
+use crate::commit::Patience;
 use crate::{Db, Durability, Family, KeyRange};
 
 /// Writes to any families that take effect together: readers and crashes see all of them or none.
@@ -119,9 +120,19 @@ impl Batch {
 
     /// Commits the writes. On success the batch is empty, and can be filled again; otherwise it is unchanged.
     pub fn commit(&mut self, durability: Durability) -> Result<()> {
+        self.commit_with(durability, Patience::Waits)
+    }
+
+    /// As [`commit`](Self::commit), but where that would wait for a flush or a compaction, it fails with
+    /// [`ErrorKind::Busy`](crate::ErrorKind::Busy), having written nothing. [`Error::stall`] gives the cause.
+    pub fn try_commit(&mut self, durability: Durability) -> Result<()> {
+        self.commit_with(durability, Patience::Fails)
+    }
+
+    fn commit_with(&mut self, durability: Durability, patience: Patience) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)?;
         let engine = self.db.engine();
-        engine.committer.commit(engine, self.ops.ops(), self.advance, durability)?;
+        engine.committer.commit(engine, self.ops.ops(), self.advance, durability, patience)?;
         self.clear();
         Ok(())
     }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use ebbdb_base::{Access, Comparator, Env, Result};
 use ebbdb_compaction::MergeOperator;
 
-use crate::engine::Tuning;
+use crate::engine::{MemoryBudget, SharedResources, Tuning};
 use crate::open::{Config, Mode, Registry, open};
 use crate::repair::repair;
-use crate::{Db, Durability, Progress, RepairReport, TableReads};
+use crate::{Db, Durability, Progress, RepairReport, Resources, TableReads};
 
 /// Gathers options, and opens a [`Db`].
 ///
@@ -26,6 +26,7 @@ use crate::{Db, Durability, Progress, RepairReport, TableReads};
 #[must_use]
 pub struct DbBuilder {
     memory_bytes: usize,
+    resources: Option<Resources>,
     durability: Durability,
     table_reads: TableReads,
     wants_event_time: bool,
@@ -38,6 +39,7 @@ impl Default for DbBuilder {
     fn default() -> Self {
         Self {
             memory_bytes: 256 << 20,
+            resources: None,
             durability: Durability::default(),
             table_reads: TableReads::default(),
             wants_event_time: false,
@@ -49,10 +51,15 @@ impl Default for DbBuilder {
 }
 
 impl DbBuilder {
-    /// The memory for write buffers and the block cache: 256 MiB by default, and at least 1 MiB. It is taken only as
+    /// Gives the database a memory budget of its own: 256 MiB by default, and at least 1 MiB. It is taken only as
     /// needed. Mapped tables are in the kernel's cache, and do not count.
     pub fn memory(self, bytes: usize) -> Self {
-        Self { memory_bytes: bytes, ..self }
+        Self { memory_bytes: bytes, resources: None, ..self }
+    }
+
+    /// Has the database share memory, I/O and threads with others, in place of a [budget of its own](Self::memory).
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: Some(resources.clone()), ..self }
     }
 
     /// The durability of writes that name none. [`Durability::Logged`] by default.
@@ -170,9 +177,16 @@ impl DbBuilder {
     }
 
     pub(crate) fn config(self) -> Result<Config> {
+        let memory_bytes = self.resources.as_ref().map_or(self.memory_bytes, |shared| shared.0.memory.bytes());
+        let tuning = self.tuning.map_or_else(|| Tuning::under_budget(memory_bytes), Ok)?;
+        let private = || {
+            let memory = MemoryBudget::new(memory_bytes, tuning.cache_bytes)?;
+            Ok(Arc::new(SharedResources::new(memory, self.env.clock.clone(), true)))
+        };
         Ok(Config {
+            resources: self.resources.map_or_else(private, |shared| Ok(shared.0))?,
             env: self.env,
-            tuning: self.tuning.map_or_else(|| Tuning::for_memory(self.memory_bytes), Ok)?,
+            tuning,
             access: if self.table_reads == TableReads::Mapped { Access::Mapped } else { Access::Random },
             wants_event_time: self.wants_event_time,
             registry: self.registry,

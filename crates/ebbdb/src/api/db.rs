@@ -9,7 +9,7 @@ use ebbdb_base::{Result, Timestamp};
 use ebbdb_manifest::TimeSource;
 
 use crate::engine::Engine;
-use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Snapshot};
+use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Resources, Snapshot, Stall};
 
 /// An open database. Clones share it.
 ///
@@ -54,6 +54,16 @@ impl Db {
     /// The directory.
     pub fn path(&self) -> &Path {
         &self.engine().dir.path
+    }
+
+    /// The budgets that it runs under, through which they can be changed.
+    pub fn resources(&self) -> Resources {
+        Resources(self.engine().resources.clone())
+    }
+
+    /// How often writers have been slowed or stopped for `cause` since it was opened, and for how long in all.
+    pub fn stalls(&self, cause: Stall) -> (u64, Duration) {
+        self.engine().committer.stalls.get(cause)
     }
 
     /// The family of this name, which is created if there is none. Options that are set change the stored ones.

@@ -9,6 +9,7 @@ use ebbdb_base::{Error, Kind, Result, Stamp, check_sizes};
 use ebbdb_wal::batch::Op;
 
 use super::key_range::{edges, span};
+use crate::commit::Patience;
 use crate::engine::{FamilyState, Urgency};
 use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};
 
@@ -21,6 +22,7 @@ use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};
 pub struct Family {
     reader: Reader,
     durability: Durability,
+    patience: Patience,
 }
 
 impl Deref for Family {
@@ -34,7 +36,7 @@ impl Deref for Family {
 
 impl Family {
     pub(crate) fn new(db: Db, state: Arc<FamilyState>, durability: Durability) -> Self {
-        Self { reader: Reader { db, state, snapshot: None }, durability }
+        Self { reader: Reader { db, state, snapshot: None }, durability, patience: Patience::Waits }
     }
 
     /// The database that it is in.
@@ -45,7 +47,13 @@ impl Family {
     /// A handle whose writes have another durability.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
-        Self { reader: self.reader.clone(), durability }
+        Self { durability, ..self.clone() }
+    }
+
+    /// A handle whose writes never wait for a flush or a compaction. See [`Batch::try_commit`](crate::Batch::try_commit).
+    #[must_use]
+    pub fn without_waiting(&self) -> Self {
+        Self { patience: Patience::Fails, ..self.clone() }
     }
 
     /// Sets the value of `key`.
@@ -138,7 +146,7 @@ impl Family {
 
     fn commit(&self, op: Op<'_>) -> Result<()> {
         let engine = self.db.engine();
-        engine.committer.commit(engine, std::iter::once(op), None, self.durability)
+        engine.committer.commit(engine, std::iter::once(op), None, self.durability, self.patience)
     }
 
     #[inline]

@@ -49,8 +49,9 @@ impl Loader {
             loaded_after: Some(engine.timeline.visible()),
             ..Origin::new(&tree, engine.timeline.source(), engine.timeline.now())
         };
-        let output = RunWriter::new(engine.dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
-            .growing(engine.tuning.table_sizes());
+        let output =
+            RunWriter::new(engine.compaction_dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
+                .growing(engine.tuning.table_sizes());
         Ok(Self { output, jitter: tree.ttl().ttl().and(tree.settings().jitter), family, failure: None })
     }
 

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use ebbdb_base::{FamilyId, Result, Timestamp};
-use ebbdb_compaction::{Job, Moment, Plan, Readers, Workshop, backlog, next_look, pick};
+use ebbdb_compaction::{Job, Moment, Plan, Readers, Workshop, backlog, excess_runs, next_look, pick};
 use ebbdb_manifest::{RunId, TimeSource};
+use ebbdb_ratelimit::{Condition, IoLimit, Notice};
 use parking_lot::Mutex;
 
 use super::flusher::SLEEP_MAX;
@@ -18,6 +19,11 @@ use crate::engine::{Engine, FamilyState, Install, View};
 
 /// Jobs take turns step by step, so that a long one does not hold up the short ones.
 const JOBS_MAX: usize = 8;
+/// This many runs over its style's bound, a family is behind, though not yet enough to slow writers.
+const BEHIND_RUNS: usize = 2;
+/// With no limit on I/O, compaction rests this many times as long as it works while a checkpoint is uploaded.
+const REST_FOR_UPLOADS: u32 = 3;
+const UPLOAD_RECHECK: Duration = Duration::from_millis(50);
 const LOOK_INTERVAL_MIN: Duration = Duration::from_millis(250);
 /// `close` finishes compactions up to this many bytes, so that a program which runs briefly and often keeps up.
 const CLOSING_BYTES_MAX: u64 = 4 << 20;
@@ -40,6 +46,10 @@ pub(super) struct State {
     /// Steps under way, manual ones included.
     pub(super) running: usize,
     retry: Retry,
+    /// Held while some family is behind, so that a limit which tunes itself gives compaction more.
+    behind: Option<Notice>,
+    /// Until when compaction leaves the disk to an upload, by the monotonic clock.
+    yields_until: Duration,
 }
 
 pub(super) struct Watch {
@@ -54,6 +64,7 @@ pub(super) struct Watch {
     /// Whether it has work that waits for event time to become durable.
     awaits_durable_time: bool,
     backlog: f64,
+    is_behind: bool,
 }
 
 pub(super) struct Task {
@@ -78,6 +89,7 @@ impl State {
             look_at_wall: Timestamp::MAX,
             awaits_durable_time: false,
             backlog: 0.0,
+            is_behind: false,
         })
     }
 
@@ -90,7 +102,8 @@ impl State {
 
     pub(super) fn queue(&mut self, family: &Arc<FamilyState>) {
         let watch = self.watch(family);
-        watch.backlog = family.view().map_or(0.0, |view| backlog(&view.tree));
+        (watch.backlog, watch.is_behind) =
+            family.view().map_or((0.0, false), |view| (backlog(&view.tree), excess_runs(&view.tree) >= BEHIND_RUNS));
         if !std::mem::replace(&mut watch.is_queued, true) {
             self.to_look_at.push_back(family.id);
         }
@@ -113,8 +126,9 @@ impl Compactor {
         family.engine.get_or_init(|| engine.this.clone());
         let mut state = self.state.lock();
         state.queue(family);
-        if state.watch(family).backlog > self.backlog() {
-            self.publish_backlog(&state);
+        let watch = state.watch(family);
+        if watch.is_behind {
+            self.publish_backlog(&mut state, engine);
         }
         engine.wake(Lane::Compaction);
     }
@@ -149,20 +163,18 @@ impl Compactor {
         f64::from_bits(self.backlog.load(Relaxed))
     }
 
-    fn publish_backlog(&self, state: &State) {
+    fn publish_backlog(&self, state: &mut State, engine: &Engine) {
+        let is_behind = !state.is_idle() && state.watches.values().any(|watch| watch.is_behind);
+        state.behind = is_behind
+            .then(|| state.behind.take().unwrap_or_else(|| engine.resources.limiter.notice(Condition::Backlog)));
         // Nobody waits for work that is not coming.
         let worst =
             if state.is_idle() { 0.0 } else { state.watches.values().map(|watch| watch.backlog).fold(0.0, f64::max) };
         self.backlog.store(worst.to_bits(), Relaxed);
     }
 
-    #[inline]
     pub(crate) fn wait_while_far_behind(&self, engine: &Engine) -> Result<()> {
-        if self.backlog() < 1.0 || engine.status.is_read_only() {
-            Ok(())
-        } else {
-            self.wait_until(engine, |_| self.backlog() < 1.0)
-        }
+        self.wait_until(engine, |_| self.backlog() < 1.0)
     }
 
     /// Returns once no compaction is running or due.
@@ -202,8 +214,12 @@ impl Compactor {
         if engine.status.check_writable().is_err() {
             return Next::WhenWoken;
         }
-        if let Some(delay) = state.retry.remaining(engine.env().clock.monotonic()) {
+        let started = engine.env().clock.monotonic();
+        if let Some(delay) = state.retry.remaining(started) {
             return Next::After(delay);
+        }
+        if state.yields_until > started && self.backlog() == 0.0 && must_yield(engine) {
+            return Next::After((state.yields_until - started).min(UPLOAD_RECHECK));
         }
         state.queue_where(|watch| watch.look_at_time.is_some_and(|due| due <= time) || watch.look_at_wall <= wall);
         let had_work = !state.to_look_at.is_empty();
@@ -212,7 +228,7 @@ impl Compactor {
             if state.is_idle() {
                 state.retry.succeeded();
             }
-            self.publish_backlog(&state);
+            self.publish_backlog(&mut state, engine);
             let next = self.next_turn(&state, engine, time, wall);
             drop(state);
             engine.signal.notify();
@@ -240,7 +256,9 @@ impl Compactor {
             }
         }
         state.running -= 1;
-        self.publish_backlog(&state);
+        let ended = engine.env().clock.monotonic();
+        state.yields_until = ended + ended.saturating_sub(started) * REST_FOR_UPLOADS;
+        self.publish_backlog(&mut state, engine);
         drop(state);
         engine.signal.notify();
         Next::Now
@@ -284,6 +302,12 @@ impl Compactor {
     }
 }
 
+/// Under a limit, the limiter sees to this.
+fn must_yield(engine: &Engine) -> bool {
+    let limiter = &engine.resources.limiter;
+    engine.tuning.has_threads && limiter.is_uploading() && limiter.limit() == IoLimit::None
+}
+
 /// A new job if there is room for one, and otherwise the parked one whose turn it is.
 fn next_task(state: &mut State, engine: &Engine, readers: &Readers) -> Option<Task> {
     // A parked job goes first every other time, so that a stream of new ones cannot starve it.
@@ -295,7 +319,7 @@ fn next_task(state: &mut State, engine: &Engine, readers: &Readers) -> Option<Ta
         let Some(watch) = state.watches.get_mut(&id) else { continue };
         watch.is_queued = false;
         let Ok(view) = watch.family.shared_view() else {
-            watch.backlog = 0.0;
+            (watch.backlog, watch.is_behind) = (0.0, false);
             if watch.waiting == 0 {
                 state.watches.remove(&id);
             }
@@ -361,7 +385,8 @@ impl Task {
                 tree: &view.tree,
                 readers: &readers,
                 operator,
-                dir: &engine.dir,
+                dir: &engine.compaction_dir,
+                reserve: &|bytes| engine.resources.memory.reserve(bytes),
                 sizes,
                 time_source: engine.timeline.source(),
             };

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ebbdb_base::{Result, SeqNo, Span, Timestamp};
+use ebbdb_base::{Charge, Result, SeqNo, Span, Timestamp};
 use ebbdb_compaction::{NewTable, Readers, Rewrite, Workshop};
 use ebbdb_manifest::{Change, Edit, RunId, TimeSource};
 use ebbdb_memtable::{Memtable, MemtableCursor};
@@ -21,6 +21,9 @@ use crate::engine::{Engine, FamilyState, Install};
 
 /// Seals that the passing of time asks for are at least this far apart, however fast event time runs.
 const TIMED_SEAL_INTERVAL_MIN: Duration = Duration::from_secs(1);
+/// A database that has taken no write for this long gives its memtables' memory back, if it is this much.
+const IDLE_TIME: Duration = Duration::from_secs(30);
+const IDLE_BYTES_MIN: usize = 256 << 10;
 const LOCK_RETRY: Duration = Duration::from_millis(10);
 /// A sleep does not count a suspend or a step of the clock, so none is longer than this.
 pub(super) const SLEEP_MAX: Duration = Duration::from_secs(10);
@@ -41,7 +44,10 @@ pub(crate) struct Generation {
     pub(crate) seq: SeqNo,
     pub(crate) time: Timestamp,
     pub(crate) wall: Timestamp,
-    pub(crate) bytes: usize,
+    /// The memory of its memtables.
+    pub(crate) charge: Charge,
+    /// Whether it was replayed from an earlier run's logs. Logged commits wait for it, so no limit on I/O applies.
+    pub(crate) is_recovered: bool,
     pub(crate) memtables: Vec<(Arc<FamilyState>, Arc<Memtable>)>,
     pub(crate) log: Option<SealedLog>,
     /// The logs under this number hold nothing later.
@@ -64,6 +70,8 @@ struct State {
     is_running: bool,
     retry: Retry,
     next_timed_seal: Duration,
+    /// The last visible write, and since when it has been.
+    last_write: (SeqNo, Duration),
 }
 
 impl Default for Flusher {
@@ -75,7 +83,7 @@ impl Default for Flusher {
 impl Flusher {
     pub(crate) fn enqueue(&self, engine: &Engine, generation: Generation) {
         // One more, so that an empty generation counts too.
-        self.sealed_bytes.fetch_add(generation.bytes + 1, SeqCst);
+        self.sealed_bytes.fetch_add(generation.charge.bytes() + 1, SeqCst);
         self.state.lock().sealed.push_back(Arc::new(generation));
         engine.wake(Lane::Flush);
     }
@@ -111,6 +119,17 @@ impl Flusher {
 
     pub(crate) fn is_running(&self) -> bool {
         self.state.lock().is_running
+    }
+
+    pub(crate) fn is_failing(&self) -> bool {
+        self.state.lock().retry.is_failing()
+    }
+
+    /// Starts watching for idleness once the open memtables are worth it.
+    pub(crate) fn memtables_grew(&self, engine: &Engine, bytes: std::ops::Range<usize>) {
+        if bytes.start < IDLE_BYTES_MIN && bytes.end >= IDLE_BYTES_MIN {
+            engine.wake(Lane::Flush);
+        }
     }
 
     /// Has the open memtables sealed once the database's time is `due`.
@@ -177,19 +196,20 @@ impl Flusher {
         }
         state.is_running = false;
         drop(state);
+        // A turn that found this flush running has been passed up.
+        engine.wake(Lane::Flush);
         engine.signal.notify();
         Next::Now
     }
 
     fn seal_if_due(&self, engine: &Engine, now: Duration) -> Next {
         let (due, time) = (self.seal_due.load(SeqCst), engine.timeline.now());
-        if !self.is_seal_due(time) {
+        let holds_memory = engine.committer.open_bytes() >= IDLE_BYTES_MIN;
+        let is_idle = holds_memory && self.idle_for(engine, now) >= IDLE_TIME;
+        if !self.is_seal_due(time) && !is_idle {
             let is_timed = due != u64::MAX && engine.timeline.source() == TimeSource::System;
-            return if is_timed {
-                Next::After(Timestamp::from_millis(due).since(time).min(SLEEP_MAX))
-            } else {
-                Next::WhenWoken
-            };
+            let until_due = is_timed.then(|| Timestamp::from_millis(due).since(time).min(SLEEP_MAX));
+            return until_due.or(holds_memory.then_some(SLEEP_MAX)).map_or(Next::WhenWoken, Next::After);
         }
         let not_before = self.state.lock().next_timed_seal;
         if not_before > now {
@@ -200,6 +220,14 @@ impl Flusher {
         }
         self.state.lock().next_timed_seal = now + TIMED_SEAL_INTERVAL_MIN;
         Next::Now
+    }
+
+    fn idle_for(&self, engine: &Engine, now: Duration) -> Duration {
+        let last_write = &mut self.state.lock().last_write;
+        if last_write.0 != engine.timeline.visible() {
+            *last_write = (engine.timeline.visible(), now);
+        }
+        now.saturating_sub(last_write.1)
     }
 
     /// For `close`, once background work has ended.
@@ -215,7 +243,12 @@ impl Flusher {
     }
 
     fn flush(&self, engine: &Engine, generation: Arc<Generation>) -> Result<()> {
+        let started = engine.env().clock.monotonic();
         catching_panics("flush", || write_and_install(engine, &generation))?;
+        engine
+            .resources
+            .buffers
+            .note_flush(generation.charge.bytes(), engine.env().clock.monotonic().saturating_sub(started));
         if let Some(slot) = generation.barrier.as_ref().and_then(Weak::upgrade) {
             *slot.cut.lock() = Some(engine.store.cut(&generation, slot.last_family));
         }
@@ -226,9 +259,10 @@ impl Flusher {
             engine.compactor.durable_time_advanced(engine);
         }
         // Its memory and its log are let go before a waiter hears of it.
-        let (number, bytes) = (generation.number, generation.bytes);
+        let (number, bytes) = (generation.number, generation.charge.bytes());
         let flushed = (generation, self.state.lock().sealed.pop_front());
         drop(flushed);
+        engine.resources.memory.rebalance();
         self.sealed_bytes.fetch_sub(bytes + 1, SeqCst);
         self.state.lock().flushed = number;
         Ok(())
@@ -246,7 +280,7 @@ fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
     };
     let mut runs = Vec::new();
     for (family, memtable) in &generation.memtables {
-        let tables = write_memtable(engine, family, memtable, &readers, generation.wall)?;
+        let tables = write_memtable(engine, family, memtable, &readers, generation)?;
         runs.push((family, tables.iter().map(|table| table.slice.entry().clone()).collect::<Vec<_>>()));
         install.tables.extend(tables);
     }
@@ -270,7 +304,7 @@ fn write_memtable(
     family: &FamilyState,
     memtable: &Arc<Memtable>,
     readers: &Readers,
-    wall: Timestamp,
+    generation: &Generation,
 ) -> Result<Vec<NewTable>> {
     let Ok(view) = family.shared_view() else { return Ok(Vec::new()) };
     // The spans learn of these writes while they can still be listed.
@@ -283,14 +317,15 @@ fn write_memtable(
         span: Span::ALL,
         table_bytes: sizes.target(&view.tree, memtable.bytes() as u64),
         is_compaction: false,
-        age: Age { unmerged_since: wall, newest: wall },
+        age: Age { unmerged_since: generation.wall, newest: generation.wall },
         filter: None,
     };
     let workshop = Workshop {
         tree: &view.tree,
         readers,
         operator: view.operator.as_deref(),
-        dir: &engine.dir,
+        dir: if generation.is_recovered { &engine.dir } else { &engine.flush_dir },
+        reserve: &|bytes| engine.resources.memory.reserve(bytes),
         sizes,
         time_source: engine.timeline.source(),
     };

@@ -30,11 +30,11 @@ pub(crate) trait Worker: Send + Sync {
     fn work(&self, lane: Lane) -> Next;
 }
 
-/// Threads that give workers turns. They end when this is stopped or dropped.
+/// Threads that give workers turns. They end when this is dropped.
 #[derive(Default)]
 pub(crate) struct Pool {
     lanes: [Arc<Queue>; 2],
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 #[derive(Default)]
@@ -56,16 +56,18 @@ fn now() -> Instant {
 }
 
 impl Pool {
-    pub(crate) fn start() -> Result<Self> {
-        let pool = Self::default();
+    /// Many databases make many small tables, and then a thread mostly waits for syncs. So a shared pool has more.
+    pub(crate) fn start(is_shared: bool) -> Result<Self> {
+        let mut pool = Self::default();
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let threads = [("ebbdb-flush", 1), ("ebbdb-compact", (cores / 2).clamp(1, COMPACTION_THREADS_MAX))];
+        let compacting = (cores / 2).clamp(1 + usize::from(is_shared), COMPACTION_THREADS_MAX);
+        let threads = [("ebbdb-flush", if is_shared { compacting } else { 1 }), ("ebbdb-compact", compacting)];
         for (lane, (name, count)) in [Lane::Flush, Lane::Compaction].into_iter().zip(threads) {
             for _ in 0..count {
                 let queue = pool.lanes[lane as usize].clone();
                 let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || queue.serve(lane));
                 let failed = |cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}"));
-                pool.threads.lock().push(spawned.map_err(failed)?);
+                pool.threads.push(spawned.map_err(failed)?);
             }
         }
         Ok(pool)
@@ -75,23 +77,18 @@ impl Pool {
         let queue = &self.lanes[lane as usize];
         queue.schedule(&mut queue.state.lock(), worker, now());
     }
+}
 
+impl Drop for Pool {
     /// Returns once the threads have ended, and so hold nothing. One of them may be the caller.
-    pub(crate) fn stop(&self) {
+    fn drop(&mut self) {
         for queue in &self.lanes {
             queue.state.lock().is_shut_down = true;
             queue.changed.notify_all();
         }
-        let threads = std::mem::take(&mut *self.threads.lock());
-        for other in threads.into_iter().filter(|other| other.thread().id() != thread::current().id()) {
+        for other in self.threads.drain(..).filter(|other| other.thread().id() != thread::current().id()) {
             _ = other.join();
         }
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ebbdb_base::{Error, ErrorKind, Result, Span};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, RestoreSource, Restorer, StoreWriter, Transfer};
 use ebbdb_manifest::FamilyRecord;
+use ebbdb_ratelimit::Priority;
 use ebbdb_sst::{BlockCache, TableDir};
 
 use super::Checkpoint;
@@ -173,7 +174,9 @@ impl DbBuilder {
             cache: Arc::new(BlockCache::new(0)),
             index_memory: Default::default(),
         });
-        let transfer = Transfer::new(config.tuning.transfer_threads(), &mut report);
+        let throttle = config.resources.limiter.throttle(Priority::Checkpoint, Arc::default());
+        let transfer = Transfer::new(config.tuning.transfer_threads(), &mut report).limited_by(throttle);
+        let _charge = config.resources.memory.reserve(transfer.buffer_bytes());
         let done =
             target.restore(restore.may_replace, || restorer.fetch(&dir, &restore.local_dirs, None, &transfer))?;
         let checkpoints = sources.into_iter().map(|source| source.manifest).collect();

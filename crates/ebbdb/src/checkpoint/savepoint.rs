@@ -15,7 +15,7 @@ use crate::open::Directory;
 pub(super) fn write_savepoint(engine: &Engine, cut: &Cut, path: &Path, report: &mut dyn FnMut(Progress)) -> Result<()> {
     let target = Directory::new(engine.env(), path)?;
     target.check_empty()?;
-    let dir = engine.dir.elsewhere(target.path());
+    let dir = engine.compaction_dir.elsewhere(target.path());
     let readers = Readers { snapshots: Vec::new(), durable_time: cut.catalog.time };
     let mut progress = Progress { done_bytes: 0, total_bytes: cut.trees.iter().map(|tree| tree.bytes()).sum() };
     target.restore(false, || {
@@ -26,8 +26,15 @@ pub(super) fn write_savepoint(engine: &Engine, cut: &Cut, path: &Path, report: &
         for tree in &cut.trees {
             let operator = engine.store.family(tree.id).and_then(|family| family.view().ok()?.operator.clone());
             let (sizes, time_source) = (engine.tuning.table_sizes(), catalog.time_source);
-            let workshop =
-                Workshop { tree, readers: &readers, operator: operator.as_deref(), dir: &dir, sizes, time_source };
+            let workshop = Workshop {
+                tree,
+                readers: &readers,
+                operator: operator.as_deref(),
+                dir: &dir,
+                sizes,
+                time_source,
+                reserve: &|bytes| engine.resources.memory.reserve(bytes),
+            };
             let (mut tables, mut rest): (Vec<NewTable>, _) = (Vec::new(), Span::ALL);
             let bytes_before = progress.done_bytes;
             while rest.start != Edge::Max {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ebbdb_base::{Error, ErrorKind, Result};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, StoreWriter, Transfer};
+use ebbdb_ratelimit::{Condition, Priority};
 use parking_lot::{Condvar, Mutex};
 
 use super::pending::Ticket;
@@ -114,6 +115,9 @@ impl Work {
         let mut report = |progress| ticket.report(progress);
         let transfer =
             Transfer::new(db.engine().tuning.transfer_threads(), &mut report).cancelled_by(&ticket.is_cancelled);
+        let resources = &db.engine().resources;
+        let transfer = transfer.limited_by(resources.limiter.throttle(Priority::Checkpoint, Arc::default()));
+        let _held = (resources.limiter.notice(Condition::Uploading), resources.memory.reserve(transfer.buffer_bytes()));
         transfer.check_wanted()?;
         self.writer.prepare()?;
         for ancestor in std::mem::take(&mut self.ancestors) {

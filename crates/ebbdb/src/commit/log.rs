@@ -56,6 +56,10 @@ impl Logs {
         Self { open: None, next_number, has_recovered }
     }
 
+    pub(super) fn has_recovered(&self) -> bool {
+        self.has_recovered
+    }
+
     pub(super) fn next_number(&self) -> u64 {
         self.next_number
     }

@@ -2,33 +2,47 @@
 
 mod buffers;
 mod log;
+mod room;
+mod stalls;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ebbdb_base::{Error, ErrorKind, FamilyId, KeyHash, Kind, Result, SeqNo, Stamp, Timestamp, check_sizes};
+use ebbdb_base::{
+    Charge, Error, ErrorKind, FamilyId, KeyHash, Kind, Result, SeqNo, Stall, Stamp, Timestamp, check_sizes,
+};
 use ebbdb_wal::batch::{Action, Header, Op};
 use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use self::buffers::{Buffers, jittered};
 pub(crate) use self::log::SealedLog;
 use self::log::{Logs, Readiness};
+pub(crate) use self::room::WriteBuffers;
+use self::stalls::{Pacer, StallCounts};
 use crate::Durability;
 use crate::background::{Generation, GenerationNo};
 use crate::checkpoint::CutSlot;
 use crate::engine::{Engine, FamilyState};
 use crate::read::Get;
 
-/// While compaction is behind, writing 64 MiB is slowed by up to this long in all.
-const SLOWDOWN_MAX: Duration = Duration::from_secs(2);
-/// The delay is paid in pieces of this size, which a sleep can hit.
-const PAUSE_MIN: Duration = Duration::from_micros(250);
+/// An ordinary commit holds the lock for far less than this.
+const BRIEF_WAIT: Duration = Duration::from_millis(5);
+
+/// What a commit does when it cannot go ahead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    Waits,
+    Fails,
+}
 
 pub(crate) struct Committer {
     state: Mutex<State>,
     /// Background work that finds the lock taken asks its holder to seal.
     is_seal_requested: AtomicBool,
+    /// The size of the open memtables, for those who do not hold the lock.
+    open_bytes: AtomicUsize,
+    pub(crate) stalls: StallCounts,
 }
 
 struct State {
@@ -42,8 +56,9 @@ struct State {
     has_changes: bool,
     /// Set while a batch is going into the memtables. Found set, it means that a comparator panicked part way.
     is_applying: bool,
-    /// The delay that writers owe.
-    slowdown: Duration,
+    /// Counts the open memtables among those of all databases.
+    charge: Option<Charge>,
+    pacer: Pacer,
 }
 
 /// The right to commit.
@@ -59,19 +74,25 @@ impl Committer {
             sealed: GenerationNo::default(),
             has_changes: has_recovered_logs,
             is_applying: false,
-            slowdown: Duration::ZERO,
+            charge: None,
+            pacer: Pacer::default(),
         };
-        Self { state: Mutex::new(state), is_seal_requested: AtomicBool::new(false) }
+        Self {
+            state: Mutex::new(state),
+            is_seal_requested: AtomicBool::new(false),
+            open_bytes: AtomicUsize::new(0),
+            stalls: StallCounts::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn open_bytes(&self) -> usize {
+        self.open_bytes.load(Relaxed)
     }
 
     #[inline]
     pub(crate) fn lock(&self, engine: &Engine) -> Result<CommitLock<'_>> {
-        let state = self.state.lock();
-        if state.is_applying {
-            engine.fail(half_applied());
-        }
-        engine.status.check_writable()?;
-        Ok(CommitLock(state))
+        CommitLock::checked(self.state.lock(), engine)
     }
 
     /// Commits `ops` as one, after advancing event time to `advance` if that is given.
@@ -82,8 +103,9 @@ impl Committer {
         ops: impl Iterator<Item = Op<'a>> + Clone,
         advance: Option<Timestamp>,
         durability: Durability,
+        patience: Patience,
     ) -> Result<()> {
-        self.commit_locked(self.admit(engine, durability)?, engine, ops, advance, durability)
+        self.commit_locked(self.admit(engine, durability, patience)?, engine, ops, advance, durability, patience)
     }
 
     /// Replaces a key's operands with their value, so that reading a counter does not get slower with each merge.
@@ -94,7 +116,8 @@ impl Committer {
     pub(crate) fn fold(&self, engine: &Engine, family: &Arc<FamilyState>, key: &[u8], hash: KeyHash) {
         let Some(state) = self.state.try_lock() else { return };
         let is_free = !state.is_applying
-            && state.buffers.bytes() + engine.flusher.sealed_bytes() < 2 * engine.tuning.memtable_bytes;
+            && engine.resources.buffers.unflushed() < engine.resources.memory.write_buffer_bytes()
+            && self.open_bytes() + engine.flusher.sealed_bytes() < 2 * engine.tuning.memtable_bytes;
         if !is_free || family.is_timed() || engine.status.check_writable().is_err() {
             return;
         }
@@ -102,7 +125,14 @@ impl Committer {
         let Ok(Some(value)) = Get::new(family, &view, &lens, key).run(hash, <[u8]>::to_vec) else { return };
         if check_sizes(key, &value).is_ok() {
             let put = Op::Write { family: family.id, kind: Kind::Put, stamp: Stamp::Timeless, key, value: &value };
-            _ = self.commit_locked(CommitLock(state), engine, std::iter::once(put), None, Durability::Unlogged);
+            _ = self.commit_locked(
+                CommitLock(state),
+                engine,
+                std::iter::once(put),
+                None,
+                Durability::Unlogged,
+                Patience::Fails,
+            );
         }
     }
 
@@ -114,6 +144,7 @@ impl Committer {
         ops: impl Iterator<Item = Op<'a>> + Clone,
         advance: Option<Timestamp>,
         durability: Durability,
+        patience: Patience,
     ) -> Result<()> {
         let state = &mut *lock.0;
         // A batch that cannot be applied must never reach the log.
@@ -131,7 +162,7 @@ impl Committer {
         }
 
         state.is_applying = true;
-        let applied = state.buffers.apply(&header, ops, &engine.resources.memtables);
+        let applied = state.buffers.apply(&header, ops, &engine.resources.memory.memtables);
         state.is_applying = false;
         if advance.is_some() {
             let _snapshots = engine.snapshots.lock();
@@ -142,48 +173,100 @@ impl Committer {
         }
 
         let tail = (durability == Durability::Synced).then(|| state.logs.tail()).flatten();
-        let pause = state.pause_for(applied.bytes, engine);
+        let pause = state.pacer.after(applied.bytes, engine).filter(|_| patience == Patience::Waits);
         applied.flush_due.inspect(|&due| engine.flusher.flush_by(engine, due));
+        let has_grown = state.buffers.bytes() != self.open_bytes();
+        if has_grown {
+            state.count_growth(engine);
+        }
         // Overwrites of a long key fill the log faster than the memtable.
         let limit = engine.tuning.memtable_bytes;
-        if state.buffers.bytes() >= limit
-            || state.logs.size() >= 2 * limit as u64
-            || self.is_seal_requested.load(Relaxed)
-        {
+        let log_limit = (2 * limit).min(engine.resources.memory.write_buffer_bytes()) as u64;
+        if state.buffers.bytes() >= limit || state.logs.size() >= log_limit || self.is_seal_requested.load(Relaxed) {
             lock.seal(engine);
         }
         drop(lock);
 
+        if has_grown {
+            engine.resources.memory.rebalance();
+            engine.resources.due_for_sealing().inspect(|largest| _ = largest.committer.request_seal(largest));
+        }
         if advance.is_some() {
             engine.flusher.time_advanced(engine, time);
             engine.compactor.time_advanced(engine, time);
         }
-        pause.inspect(|&pause| engine.env().clock.sleep(pause));
+        if let Some((cause, pause)) = pause {
+            self.stalls.add(cause, pause);
+            engine.env().clock.sleep(pause);
+        }
         tail.map_or(Ok(()), |tail| tail.sync().map_err(|error| engine.fail(error)))
     }
 
     /// Takes the lock once there is room for more, and a log if one is needed. Any waiting is done without the lock.
     #[inline]
-    fn admit(&self, engine: &Engine, durability: Durability) -> Result<CommitLock<'_>> {
+    fn admit(&self, engine: &Engine, durability: Durability, patience: Patience) -> Result<CommitLock<'_>> {
         loop {
-            engine.compactor.wait_while_far_behind(engine)?;
-            let mut lock = self.lock(engine)?;
-            let sealed_bytes = engine.flusher.sealed_bytes();
-            let awaited =
-                if sealed_bytes > 0 && sealed_bytes + lock.0.buffers.bytes() >= 2 * engine.tuning.memtable_bytes {
-                    engine.flusher.oldest_sealed()
-                } else if durability == Durability::Unlogged {
-                    return Ok(lock);
-                } else {
-                    match lock.0.logs.prepare(engine).map_err(|error| engine.fail(error))? {
-                        Readiness::Ready => return Ok(lock),
-                        Readiness::AfterSeal => lock.seal(engine),
-                        Readiness::AfterFlush(generation) => generation,
-                    }
+            if engine.compactor.backlog() >= 1.0 {
+                self.stall(engine, Stall::Compaction, patience, || engine.compactor.wait_while_far_behind(engine))?;
+            }
+            if let Some((holder, generation)) = engine.resources.flush_to_wait_for(engine) {
+                // Another database's failure is not this one's.
+                let is_own = std::ptr::eq(&*holder, engine);
+                let wait = || {
+                    holder
+                        .flusher
+                        .wait_for(&holder, generation)
+                        .or_else(|error| if is_own { Err(error) } else { Ok(()) })
                 };
+                self.stall(engine, Stall::WriteBuffers, patience, wait)?;
+                continue;
+            }
+            let mut lock =
+                if patience == Patience::Waits { self.lock(engine)? } else { self.lock_without_waiting(engine)? };
+            if durability == Durability::Unlogged {
+                return Ok(lock);
+            }
+            let awaited = match lock.0.logs.prepare(engine).map_err(|error| engine.fail(error))? {
+                Readiness::Ready => return Ok(lock),
+                Readiness::AfterSeal => lock.seal(engine),
+                Readiness::AfterFlush(generation) => generation,
+            };
             drop(lock);
-            engine.flusher.wait_for(engine, awaited)?;
+            self.stall(engine, Stall::Recovery, patience, || {
+                // Shared threads may all be held by the I/O limit, which must not delay a recovery.
+                engine.flusher.work(engine);
+                engine.flusher.wait_for(engine, awaited)
+            })?;
         }
+    }
+
+    fn lock_without_waiting(&self, engine: &Engine) -> Result<CommitLock<'_>> {
+        let state = self.state.try_lock_for(BRIEF_WAIT).ok_or_else(|| self.refusal(Stall::Maintenance))?;
+        let lock = CommitLock::checked(state, engine)?;
+        lock.0.pacer.pause(engine.env().clock.monotonic()).map_or(Ok(lock), |(cause, _)| Err(self.refusal(cause)))
+    }
+
+    #[cold]
+    fn stall(
+        &self,
+        engine: &Engine,
+        cause: Stall,
+        patience: Patience,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        engine.status.check_writable()?;
+        if patience == Patience::Fails {
+            return Err(self.refusal(cause));
+        }
+        let started = engine.env().clock.monotonic();
+        let waited = wait();
+        self.stalls.add(cause, engine.env().clock.monotonic().saturating_sub(started));
+        waited
+    }
+
+    fn refusal(&self, cause: Stall) -> Error {
+        self.stalls.add(cause, Duration::ZERO);
+        Error::stalled(cause)
     }
 
     /// Makes every logged commit so far survive a power cut.
@@ -226,7 +309,8 @@ impl Committer {
 
     pub(crate) fn close(&self) {
         let mut state = self.state.lock();
-        state.buffers = Buffers::default();
+        (state.buffers, state.charge) = (Buffers::default(), None);
+        self.open_bytes.store(0, Relaxed);
         state.logs.seal();
     }
 }
@@ -236,19 +320,25 @@ fn half_applied() -> Error {
 }
 
 impl State {
-    /// Slows writers in proportion to what they write and to how far compaction is behind.
-    #[inline]
-    fn pause_for(&mut self, bytes: usize, engine: &Engine) -> Option<Duration> {
-        let backlog = engine.compactor.backlog();
-        if backlog == 0.0 || !engine.tuning.has_threads {
-            return None;
-        }
-        self.slowdown += SLOWDOWN_MAX.mul_f64(backlog.min(1.0) * (bytes as f64 / f64::from(64 << 20)).min(1.0));
-        (self.slowdown >= PAUSE_MIN).then(|| std::mem::take(&mut self.slowdown))
+    #[cold]
+    fn count_growth(&mut self, engine: &Engine) {
+        let bytes = self.buffers.bytes();
+        let before = engine.committer.open_bytes.swap(bytes, Relaxed);
+        self.charge.get_or_insert_with(|| engine.resources.buffers.open.charge(0)).grow(bytes - before);
+        engine.flusher.memtables_grew(engine, before..bytes);
     }
 }
 
-impl CommitLock<'_> {
+impl<'a> CommitLock<'a> {
+    #[inline]
+    fn checked(state: MutexGuard<'a, State>, engine: &Engine) -> Result<Self> {
+        if state.is_applying {
+            engine.fail(half_applied());
+        }
+        engine.status.check_writable()?;
+        Ok(Self(state))
+    }
+
     /// Hands every memtable to the flusher at one sequence number, with no I/O. Returns the generation to wait for.
     ///
     /// All families go together, so what is flushed is always a prefix of the commits, and no quiet family pins a log.
@@ -277,12 +367,15 @@ impl CommitLock<'_> {
             seq: state.last_seq,
             time: engine.timeline.now(),
             wall: engine.timeline.wall(),
-            bytes: state.buffers.bytes(),
+            charge: engine.resources.buffers.charge_sealed(state.buffers.bytes()),
+            is_recovered: state.logs.has_recovered(),
             memtables: state.buffers.seal(),
             log: state.logs.seal(),
             barrier,
             logs_below: state.logs.next_number(),
         };
+        state.charge = None;
+        engine.committer.open_bytes.store(0, Relaxed);
         engine.flusher.enqueue(engine, generation);
         state.sealed
     }

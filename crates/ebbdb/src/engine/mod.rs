@@ -4,6 +4,7 @@
 //! work never waits for the commit lock, because its holder may be waiting for a flush.
 
 mod admin;
+mod budget;
 mod family;
 mod resources;
 mod revision;
@@ -19,17 +20,18 @@ use ebbdb_base::{DirLock, Env, Error, ErrorKind, Result, SeqNo, Timestamp};
 use ebbdb_compaction::Readers;
 use ebbdb_manifest::TimeSource;
 use ebbdb_sst::TableDir;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::admin::Urgency;
+pub(crate) use self::budget::MemoryBudget;
 pub(crate) use self::family::{FamilyState, View, ViewGuard};
-pub(crate) use self::resources::Resources;
+pub(crate) use self::resources::SharedResources;
 pub(crate) use self::snapshots::Snapshots;
 pub(crate) use self::status::Status;
 pub(crate) use self::store::{Install, Store};
 pub(crate) use self::time::Timeline;
 pub use self::tuning::Tuning;
-use crate::background::{Compactor, Flusher, Lane, Next, Signal, Worker};
+use crate::background::{Compactor, Flusher, Lane, Next, Pool, Signal, Worker};
 use crate::commit::Committer;
 use crate::open::{Recovery, Registry};
 
@@ -43,8 +45,13 @@ pub(crate) struct Engine {
     pub(crate) snapshots: Snapshots,
     pub(crate) signal: Signal,
     pub(crate) tuning: Tuning,
-    pub(crate) resources: Arc<Resources>,
+    pub(crate) resources: Arc<SharedResources>,
+    /// Held until the database is closed, unless it has no threads.
+    pub(crate) pool: RwLock<Option<Arc<Pool>>>,
     pub(crate) dir: Arc<TableDir>,
+    /// The same directory, under the I/O limit.
+    pub(crate) flush_dir: Arc<TableDir>,
+    pub(crate) compaction_dir: Arc<TableDir>,
     pub(crate) registry: Registry,
     pub(crate) recovery: Recovery,
     /// Held until the database is closed. A read-only one has none.
@@ -59,7 +66,7 @@ impl Engine {
 
     /// Has a background thread look for work in `lane`.
     pub(crate) fn wake(&self, lane: Lane) {
-        if let Some(pool) = self.resources.pool.as_ref().filter(|_| !self.status.is_read_only()) {
+        if let Some(pool) = &*self.pool.read() {
             pool.wake(self.this.clone(), lane);
         }
     }
@@ -72,7 +79,7 @@ impl Engine {
                 return outcome;
             }
             self.status.check_writable()?;
-            if self.resources.pool.is_some() || !self.step() {
+            if self.tuning.has_threads || !self.step() {
                 self.signal.wait_beyond(seen);
             }
         }
@@ -125,11 +132,13 @@ impl Engine {
         self.signal.notify();
         let saved = if lock.is_some() { self.save() } else { Ok(()) };
         // Handles may keep the engine for long after this.
-        self.resources.pool.as_ref().inspect(|pool| pool.stop());
+        let pool = self.pool.write().take();
+        drop(pool);
         self.store.close(self.status.closed_error());
         self.committer.close();
         self.flusher.close();
         self.compactor.close();
+        self.resources.leave(self);
         *lock = None;
         failure.and(saved)
     }

@@ -1,19 +1,20 @@
 //! Whether the database takes writes, and if not, why.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::{Error, ErrorKind, Result};
 
 pub(crate) struct Status {
     is_read_only: bool,
-    is_closed: AtomicBool,
+    /// Shared with the throttles, which let a closing database's work through.
+    pub(crate) is_closed: Arc<AtomicBool>,
     failure: OnceLock<Error>,
 }
 
 impl Status {
     pub(crate) fn new(is_read_only: bool) -> Self {
-        Self { is_read_only, is_closed: AtomicBool::new(false), failure: OnceLock::new() }
+        Self { is_read_only, is_closed: Arc::default(), failure: OnceLock::new() }
     }
 
     pub(crate) fn is_read_only(&self) -> bool {

@@ -1,18 +1,19 @@
 //! The mechanics, derived from the user's budget.
 
-use ebbdb_base::{Error, Result};
+use ebbdb_base::Result;
 use ebbdb_compaction::TableSizes;
 
-const MEMORY_BYTES_MIN: usize = 1 << 20;
+use super::budget::check_memory;
+
 /// Beyond this, a larger memtable saves little and lengthens recovery.
 const MEMTABLE_BYTES_MAX: usize = 256 << 20;
 
 /// Sizes that tests shrink, so that a few writes exercise everything.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
-    /// All memtables are sealed together when they reach this. Writers wait at twice as much.
+    /// Whatever the budget, a database's memtables are sealed at this, and its writers wait at twice as much.
     pub memtable_bytes: usize,
-    /// The size of the block cache.
+    /// The most that the block cache takes, whatever the budget.
     pub cache_bytes: usize,
     /// The size of a table in a small family.
     pub table_bytes_least: u64,
@@ -29,9 +30,7 @@ pub struct Tuning {
 impl Tuning {
     /// What a database with this memory budget uses.
     pub fn for_memory(memory_bytes: usize) -> Result<Self> {
-        if memory_bytes < MEMORY_BYTES_MIN {
-            return Err(Error::invalid(format!("a memory budget of {memory_bytes} bytes is under the least, 1 MiB")));
-        }
+        check_memory(memory_bytes)?;
         let memtable_bytes = (memory_bytes / 4).min(MEMTABLE_BYTES_MAX);
         Ok(Self {
             memtable_bytes,
@@ -42,6 +41,11 @@ impl Tuning {
             dead_keys_remembered: 32,
             has_threads: true,
         })
+    }
+
+    /// As [`for_memory`](Self::for_memory), but leaves memory to a budget that may change.
+    pub(crate) fn under_budget(memory_bytes: usize) -> Result<Self> {
+        Ok(Self { memtable_bytes: MEMTABLE_BYTES_MAX, cache_bytes: usize::MAX, ..Self::for_memory(memory_bytes)? })
     }
 
     pub(crate) fn transfer_threads(&self) -> usize {

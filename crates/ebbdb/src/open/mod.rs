@@ -9,15 +9,16 @@ use std::sync::Arc;
 
 use ebbdb_base::{Access, Env, Error, Result};
 use ebbdb_manifest::{ManifestWriter, TimeSource};
+use ebbdb_ratelimit::Priority;
 use ebbdb_sst::TableDir;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::directory::{CURRENT, Directory, log_number_in, log_path};
 pub use self::recovery::Recovery;
 use self::recovery::recover;
 pub(crate) use self::registry::Registry;
 use crate::commit::Committer;
-use crate::engine::{Engine, Resources, Status, Store, Tuning};
+use crate::engine::{Engine, SharedResources, Status, Store, Tuning};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -30,13 +31,14 @@ pub(crate) enum Mode {
 pub(crate) struct Config {
     pub(crate) env: Env,
     pub(crate) tuning: Tuning,
+    pub(crate) resources: Arc<SharedResources>,
     pub(crate) access: Access,
     pub(crate) wants_event_time: bool,
     pub(crate) registry: Registry,
 }
 
 pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine>> {
-    let Config { env, tuning, access, wants_event_time, registry } = config;
+    let Config { env, tuning, resources, access, wants_event_time, registry } = config;
     let directory = Directory::new(&env, path)?;
     let time_source = if wants_event_time { TimeSource::Event } else { TimeSource::System };
     let lock = match mode {
@@ -44,13 +46,13 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         Mode::Existing => Some(directory.lock(None)?),
         Mode::CreateIfMissing => Some(directory.lock(Some(time_source))?),
     };
-    let resources = Arc::new(Resources::new(&tuning, lock.is_some())?);
+    let pool = (lock.is_some() && tuning.has_threads).then(|| resources.pool()).transpose()?;
     let dir = Arc::new(TableDir {
         env: env.clone(),
         path: directory.path().to_owned(),
         access,
-        cache: resources.cache.clone(),
-        index_memory: resources.indexes.clone(),
+        cache: resources.memory.cache.clone(),
+        index_memory: resources.memory.tables.clone(),
     });
     let recovered = recover(&directory, &dir, &registry, &resources, &tuning, lock.is_none())?;
     let catalog = recovered.catalog;
@@ -65,8 +67,12 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         manifest.rewrite(&catalog)?;
         directory.remove_orphans(&catalog)?;
     }
+    let status = Status::new(lock.is_none());
     let engine = Arc::new_cyclic(|this| Engine {
-        status: Status::new(lock.is_none()),
+        flush_dir: resources.limited(&dir, Priority::Flush, &status.is_closed),
+        compaction_dir: resources.limited(&dir, Priority::Compaction, &status.is_closed),
+        status,
+        pool: RwLock::new(pool),
         committer: Committer::new(
             recovered.timeline.visible(),
             recovered.buffers,
@@ -87,6 +93,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         lock: Mutex::new(lock),
         this: this.clone(),
     });
+    engine.resources.join(&engine);
     if mode != Mode::ReadOnly {
         // Reads and unlogged writes need not wait for this flush.
         engine.committer.lock(&engine)?.seal(&engine);

@@ -13,7 +13,7 @@ use ebbdb_wal::{LogIdentity, LogReader, TornTail, WRITE_AHEAD_LOG};
 use super::directory::{Directory, log_number_in};
 use super::{Registry, log_path};
 use crate::commit::Buffers;
-use crate::engine::{FamilyState, Resources, Timeline, Tuning, View};
+use crate::engine::{FamilyState, SharedResources, Timeline, Tuning, View};
 
 /// Each try opens only the files that are new since the last, so a reader catches up with any writer in a few.
 const TRIES_BESIDE_A_WRITER: usize = 1000;
@@ -48,7 +48,7 @@ pub(super) fn recover(
     directory: &Directory<'_>,
     dir: &Arc<TableDir>,
     registry: &Registry,
-    resources: &Resources,
+    resources: &SharedResources,
     tuning: &Tuning,
     may_have_writer: bool,
 ) -> Result<Recovered> {
@@ -74,7 +74,7 @@ pub(super) fn recover(
                 if ops.clone().filter_map(|op| op.family()).any(|family| family.0 >= catalog.next_family) {
                     return Err(Error::corruption("a record names a family that the manifest never had"));
                 }
-                buffers.apply(&header, ops, &resources.memtables);
+                buffers.apply(&header, ops, &resources.memory.memtables);
                 timeline.publish(header.last_seq());
                 timeline.advance(header.time);
                 Ok(())

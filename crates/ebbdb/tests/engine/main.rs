@@ -1,6 +1,7 @@
 //! The engine through its public API: under threads, kills, damage and failing disks, and in ordinary use.
 #![allow(clippy::disallowed_methods, reason = "these tests use real files, threads and time beside simulated ones")]
 
+mod budgets;
 mod closing;
 mod damage;
 mod failing_disk;

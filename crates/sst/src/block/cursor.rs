@@ -1,25 +1,15 @@
 //! Moves among the entries of one block. Every number is checked before it is used.
 
-use std::sync::Arc;
-
 use ebbdb_base::codec::Decoder;
 use ebbdb_base::{Edge, EdgeRef, Error, KeyOrder, Result, SeqNo, Timestamp, Version, common_prefix_len};
 
 use super::{COLUMNS, HAS_NEWER, HAS_OLDER, KEY_LEN, PADDING, SEQ, SHARED, TAG, TIME, VALUE_LEN};
 
-/// A decompressed block, in a buffer that is used again or in the cache. `PADDING` bytes follow it.
+/// A decompressed block, at the front of a buffer that is used again. At least `PADDING` bytes follow it.
 #[derive(Default)]
 pub(crate) struct BlockBytes {
-    pub(crate) own: Vec<u8>,
-    pub(crate) cached: Option<Arc<[u8]>>,
+    pub(crate) padded: Vec<u8>,
     pub(crate) len: usize,
-}
-
-impl BlockBytes {
-    #[inline]
-    fn padded(&self) -> &[u8] {
-        self.cached.as_deref().unwrap_or(&self.own)
-    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -153,7 +143,7 @@ impl BlockCursor {
     pub(crate) fn open(&mut self) -> Result<()> {
         (self.layout.count, self.key_len) = (0, 0);
         self.place = Place::default();
-        self.layout.parse(&self.bytes.padded()[..self.bytes.len])
+        self.layout.parse(&self.bytes.padded[..self.bytes.len])
     }
 
     #[inline]
@@ -177,7 +167,7 @@ impl BlockCursor {
 
     #[inline(always)]
     pub(crate) fn version(&self) -> Version<'_> {
-        let value = self.bytes.padded().get(self.place.value_start..self.place.value_end).unwrap_or_default();
+        let value = self.bytes.padded.get(self.place.value_start..self.place.value_end).unwrap_or_default();
         Version::from_tag(self.tag, self.seq, self.time, value)
     }
 
@@ -223,7 +213,7 @@ impl BlockCursor {
     /// Stays and returns `false` at the first entry.
     pub(crate) fn previous(&mut self) -> Result<bool> {
         let Some(row) = self.place.row.checked_sub(1) else { return Ok(false) };
-        let padded = self.bytes.padded();
+        let padded = &self.bytes.padded[..];
         let numbers @ Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
         let (suffix_end, value_end) = (self.place.suffix_start, self.place.value_start);
         let suffix_start = suffix_end.checked_sub(suffix_len).ok_or_else(malformed)?;
@@ -270,7 +260,7 @@ impl BlockCursor {
     /// Searches without rebuilding keys: one that shares more with its predecessor than the target did is still less.
     #[inline]
     fn seek_bytes(&mut self, target: &[u8], stop_at_equal: bool) -> Result<bool> {
-        let padded = self.bytes.padded();
+        let padded = &self.bytes.padded[..];
         let (mut matched, mut suffix_start, mut value_start) = (0, self.layout.suffixes_start, 0);
         for row in 0..self.layout.count {
             let Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
@@ -300,7 +290,7 @@ impl BlockCursor {
     /// Goes to `row`, given that the bytes which it shares are in `key`. Stays and returns `false` if it is malformed.
     #[inline(always)]
     fn try_enter(&mut self, row: usize, suffix_start: usize, value_start: usize) -> bool {
-        let padded = self.bytes.padded();
+        let padded = &self.bytes.padded[..];
         let numbers @ Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
         let (suffix_end, value_end) = (suffix_start + suffix_len, value_start + value_len);
         let is_inside = suffix_end <= self.layout.rows_start && value_end <= self.layout.suffixes_start;
@@ -326,7 +316,7 @@ impl BlockCursor {
 
     /// The memory that its own buffers hold.
     pub(crate) fn capacity(&self) -> usize {
-        self.bytes.own.capacity() + self.key.capacity()
+        self.bytes.padded.capacity() + self.key.capacity()
     }
 }
 

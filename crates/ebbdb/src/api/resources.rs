@@ -1,0 +1,125 @@
+//! Budgets that databases share.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ebbdb_base::{Env, Result};
+use ebbdb_ratelimit::IoLimit;
+
+use crate::engine::{MemoryBudget, SharedResources};
+
+/// One memory budget, one I/O limit and one set of background threads, for any number of databases. Clones share them.
+///
+/// A database that is opened without any gets its own, which [`Db::resources`](crate::Db::resources) returns. All can
+/// be changed while the databases run.
+///
+/// ```
+/// use ebbdb::{Db, IoLimit, Resources};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// let resources = Resources::new(512 << 20)?;
+/// resources.set_io_limit(IoLimit::BytesPerSecond(200_000_000))?;
+/// let tasks: Vec<Db> = (0..8)
+///     .map(|task| Db::builder().resources(&resources).open_or_create(dir.path().join(format!("task-{task}"))))
+///     .collect::<Result<_, _>>()?;
+/// assert!(resources.memory().used_bytes() <= 512 << 20);
+/// # Ok::<(), ebbdb::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Resources(pub(crate) Arc<SharedResources>);
+
+/// Who holds the memory of some [`Resources`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// The budget.
+    pub budget_bytes: u64,
+    /// The write buffers' share of it.
+    pub write_buffer_budget_bytes: u64,
+    /// Unflushed writes, and flushed ones that open cursors still hold.
+    pub write_buffer_bytes: u64,
+    /// The summaries of open tables, and the indexes and filters of those that are not mapped.
+    pub table_bytes: u64,
+    /// About what running flushes, compactions and uploads hold.
+    pub working_bytes: u64,
+    /// The block cache, which may take what the others leave.
+    pub cache_bytes: u64,
+    /// The size of the mapped tables. Their pages are the kernel's cache, and are not in the budget.
+    pub mapped_bytes: u64,
+}
+
+impl MemoryUse {
+    /// All that counts against the budget.
+    pub fn used_bytes(&self) -> u64 {
+        self.write_buffer_bytes + self.table_bytes + self.working_bytes + self.cache_bytes
+    }
+}
+
+impl Resources {
+    /// A budget of `memory_bytes`, at least 1 MiB, with no limit on I/O. Memory is taken only as it is needed.
+    pub fn new(memory_bytes: usize) -> Result<Self> {
+        let memory = MemoryBudget::new(memory_bytes, usize::MAX)?;
+        Ok(Self(Arc::new(SharedResources::new(memory, Env::default().clock, false))))
+    }
+
+    /// Changes the budget. The cache gives way at once, and write buffers as soon as they are flushed.
+    pub fn set_memory(&self, bytes: usize) -> Result<()> {
+        self.0.memory.resize(bytes).map(|()| self.seal_what_is_over())
+    }
+
+    /// Changes the share of the budget that unflushed writes may take: from 0.05 to 0.8, and half by default. A larger
+    /// one means fewer flushes and less compaction. The cache has it while it is free.
+    pub fn set_write_buffer_share(&self, share: f64) -> Result<()> {
+        self.0.memory.set_write_buffer_share(share).map(|()| self.seal_what_is_over())
+    }
+
+    /// Who holds the memory now.
+    pub fn memory(&self) -> MemoryUse {
+        let memory = &self.0.memory;
+        let families = self.0.members().into_iter().flat_map(|engine| engine.store.families());
+        let mapped = families.filter_map(|family| family.shared_view().ok()).map(|view| {
+            let tables = view.tree.distinct_tables().map(|slice| slice.table());
+            tables.filter(|table| table.is_mapped()).map(|table| table.size()).sum::<u64>()
+        });
+        MemoryUse {
+            budget_bytes: memory.bytes() as u64,
+            write_buffer_budget_bytes: memory.write_buffer_bytes() as u64,
+            write_buffer_bytes: memory.memtables.used() as u64,
+            table_bytes: memory.tables.used() as u64,
+            working_bytes: memory.working.used() as u64,
+            cache_bytes: memory.cache.used() as u64,
+            mapped_bytes: mapped.sum(),
+        }
+    }
+
+    /// Limits what flushes, compactions, uploads and restores write, to at least 64 KiB a second.
+    ///
+    /// Flushes come first, then checkpoints, then compaction, which gets a tenth of the limit while a checkpoint is
+    /// uploaded. Logs, recovery and `close` are never held back.
+    pub fn set_io_limit(&self, limit: IoLimit) -> Result<()> {
+        self.0.limiter.set_limit(limit)
+    }
+
+    /// The limit on I/O.
+    pub fn io_limit(&self) -> IoLimit {
+        self.0.limiter.limit()
+    }
+
+    /// The bytes that have been written by the work which the limit covers.
+    pub fn io_bytes(&self) -> u64 {
+        self.0.limiter.bytes()
+    }
+
+    fn seal_what_is_over(&self) {
+        for _ in self.0.members() {
+            let Some(engine) = self.0.due_for_sealing() else { return };
+            engine.committer.request_seal(&engine);
+        }
+    }
+}
+
+impl fmt::Debug for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resources").field("memory", &self.0.memory.bytes()).field("io_limit", &self.io_limit()).finish()
+    }
+}
