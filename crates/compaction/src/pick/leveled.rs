@@ -24,6 +24,12 @@ pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
 }
 
 fn absorb_fresh(tree: &Tree, moment: &Moment<'_>, fresh: usize) -> Option<Plan> {
+    // A run that dwarfs the newer ones, as a bulk load does, becomes a level as it is.
+    if tree.runs[fresh - 1].bytes() / LEVEL_RATIO > bytes_of(tree, 0..fresh - 1)
+        && let Some(promotion) = moment.merge(tree, fresh - 1..fresh, &Span::ALL, Trigger::FreshRuns)
+    {
+        return Some(promotion);
+    }
     let span = tree.runs[..fresh].iter().flat_map(|run| [run.slices().first(), run.slices().last()]).flatten();
     let span = span.map(|slice| slice.span().clone()).reduce(|all, span| all.hull(&span, &tree.order))?;
     let mut end = fresh;

@@ -92,6 +92,25 @@ fn thousands_of_tiny_flushes_leave_few_files() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_few_small_flushes_do_not_rewrite_a_large_one() -> Result<()> {
+    const KEYS: usize = 20_000;
+    for style in STYLES {
+        let (db, data) = create(full_sized(&World::new(6)), plain().style(style))?;
+        fill(&data, 0..KEYS)?;
+        db.flush()?;
+        for number in 0..8 {
+            fill(&data, [number, KEYS - 1 - number])?;
+            db.flush()?;
+            db.settle()?;
+        }
+        let stats = data.stats()?;
+        assert!(stats.compacted_bytes < stats.disk_bytes / 10, "{stats:?}");
+        assert_holds(&data, &entries(0..KEYS));
+    }
+    Ok(())
+}
+
 /// No background work is done but what `close` does, for which the family is too large to merge whole.
 #[test]
 fn thousands_of_runs_that_open_put_and_close_leave_few_files() -> Result<()> {
