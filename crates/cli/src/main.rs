@@ -20,7 +20,7 @@ use crate::commands::{Command, Lossy, NoSuchKey};
 use crate::output::{Output, note};
 
 const EXIT_CODES: &str =
-    "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database, 4 a repair with losses.";
+    "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database or store, 4 a repair with losses.";
 
 /// Reads, loads, checks and maintains ebbdb databases.
 #[derive(Parser)]

@@ -1,5 +1,7 @@
 //! Progress on standard error, shown only if that is a terminal, and erased when it is dropped.
 
+use std::time::Duration;
+
 use ebbdb::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -25,6 +27,13 @@ pub fn reporter(activity: &'static str) -> impl FnMut(Progress) {
         bar.set_length(progress.total_bytes);
         bar.set_position(progress.done_bytes);
     }
+}
+
+/// Does work that cannot say how far it is.
+pub fn during<T>(activity: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = styled(ProgressBar::new_spinner(), activity, "{msg} {spinner} {elapsed}");
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    work()
 }
 
 fn styled(bar: ProgressBar, activity: &'static str, template: &str) -> ProgressBar {

@@ -20,6 +20,11 @@ pub fn duration(duration: Duration) -> String {
     format!("{}{unit}", millis / size)
 }
 
+/// Writes a measured time, rounded for reading.
+pub fn elapsed(time: Duration) -> String {
+    if time < Duration::from_millis(1) { format!("{time:.0?}") } else { format!("{time:.1?}") }
+}
+
 /// "a TTL of 1h", or "no TTL".
 pub fn ttl(ttl: Option<Duration>) -> String {
     ttl.map_or("no TTL".to_owned(), |ttl| format!("a TTL of {}", duration(ttl)))

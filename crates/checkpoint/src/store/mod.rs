@@ -66,6 +66,11 @@ impl CheckpointStore {
         self.backend.place("")
     }
 
+    /// Whether a writer has ever taken it over. If not, its address may be mistyped.
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.read_head()?.is_some())
+    }
+
     /// The checkpoints that it keeps, oldest first. A store that was never written to has none.
     pub fn list(&self) -> Result<Vec<Listed>> {
         Ok(self.read_head()?.map(|(head, _)| head.checkpoints).unwrap_or_default())

@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and their `run`.
 
+mod checkpoint;
 mod compact;
 mod delete;
 mod dump;
@@ -32,6 +33,8 @@ pub enum Command {
     Compact(compact::Compact),
     Reclaim(reclaim::Reclaim),
     Repair(repair::Repair),
+    #[command(subcommand)]
+    Checkpoint(checkpoint::Checkpoint),
 }
 
 impl Command {
@@ -48,6 +51,7 @@ impl Command {
             Self::Compact(compact) => compact.run(out),
             Self::Reclaim(reclaim) => reclaim.run(out),
             Self::Repair(repair) => repair.run(out),
+            Self::Checkpoint(checkpoint) => checkpoint.run(out),
         }
     }
 }

@@ -28,6 +28,20 @@ pub fn write_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
+/// `bytes`, as [`write_escaped`] writes them.
+pub fn escaped(bytes: &[u8]) -> String {
+    let mut out = Vec::new();
+    write_escaped(&mut out, bytes);
+    String::from_utf8(out).expect("whatever is not UTF-8 is escaped")
+}
+
+/// `json` on one line, with hidden characters escaped. They can only be inside its strings.
+pub fn json_without_controls(json: &serde_json::Value) -> String {
+    replace_hidden(&json.to_string(), |hidden| {
+        hidden.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+    })
+}
+
 /// Appends `text` as a JSON string. JSON itself would let most hidden characters through.
 pub fn write_json(out: &mut Vec<u8>, text: &str) {
     out.push(b'"');
@@ -39,9 +53,13 @@ pub fn write_json(out: &mut Vec<u8>, text: &str) {
 
 /// `message`, with hidden characters spelled out.
 pub fn without_controls(message: &str) -> String {
+    replace_hidden(message, |hidden| hidden.escape_default().to_string())
+}
+
+fn replace_hidden(text: &str, spell: impl Fn(char) -> String) -> String {
     let mut safe = String::new();
-    for character in message.chars() {
-        if is_hidden(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
+    for character in text.chars() {
+        if is_hidden(character) { safe.push_str(&spell(character)) } else { safe.push(character) }
     }
     safe
 }

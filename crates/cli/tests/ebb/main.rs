@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "the binary works on real files")]
 
+mod checkpoint;
 mod dump;
 mod entries;
 mod load;

@@ -27,11 +27,14 @@ pub struct CheckpointerOptions {
 
 impl Default for CheckpointerOptions {
     fn default() -> Self {
-        Self { retain: 3, waits_for_notices: false, ancestors: Vec::new() }
+        Self { retain: Self::RETAINED_BY_DEFAULT, waits_for_notices: false, ancestors: Vec::new() }
     }
 }
 
 impl CheckpointerOptions {
+    /// The default of [`retain`](Self::retain).
+    pub const RETAINED_BY_DEFAULT: usize = 3;
+
     /// How many complete checkpoints the store keeps: the last three by default, and at least one.
     pub fn retain(self, checkpoints: usize) -> Self {
         Self { retain: checkpoints, ..self }
