@@ -50,6 +50,11 @@ impl ManifestWriter {
         Self { env, dir: dir.to_owned(), log: None, snapshot_bytes: 0, edit_bytes_min }
     }
 
+    /// About how large the file is.
+    pub fn size(&self) -> u64 {
+        self.log.as_ref().map_or(self.snapshot_bytes, LogWriter::size)
+    }
+
     /// Whether the file holds more than a snapshot, or may.
     pub fn has_edits(&self) -> bool {
         self.log.as_ref().is_none_or(|log| log.size() > self.snapshot_bytes)

@@ -6,6 +6,7 @@
 mod admin;
 mod budget;
 mod family;
+mod reserve;
 mod resources;
 mod revision;
 mod snapshots;
@@ -25,6 +26,7 @@ use parking_lot::{Mutex, RwLock};
 pub(crate) use self::admin::Urgency;
 pub(crate) use self::budget::MemoryBudget;
 pub(crate) use self::family::{FamilyState, View, ViewGuard};
+pub(crate) use self::reserve::Reserve;
 pub(crate) use self::resources::SharedResources;
 pub(crate) use self::snapshots::Snapshots;
 pub(crate) use self::status::Status;

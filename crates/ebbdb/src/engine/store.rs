@@ -13,7 +13,7 @@ use ebbdb_memtable::Memtable;
 use ebbdb_sst::Table;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Engine, FamilyState, View};
+use super::{Engine, FamilyState, Reserve, View};
 use crate::background::Generation;
 use crate::open::log_path;
 
@@ -28,7 +28,7 @@ pub(crate) struct Store {
 struct State {
     catalog: Catalog,
     /// `None` if the database is read-only or closed.
-    manifest: Option<ManifestWriter>,
+    manifest: Option<(ManifestWriter, Reserve)>,
     /// Files that a failed edit names. The disk may hold that edit until a later one succeeds.
     limbo: Vec<PathBuf>,
     /// How many edits have been installed.
@@ -49,7 +49,11 @@ pub(crate) struct Install {
 }
 
 impl Store {
-    pub(crate) fn new(catalog: Catalog, manifest: Option<ManifestWriter>, families: &[Arc<FamilyState>]) -> Self {
+    pub(crate) fn new(
+        catalog: Catalog,
+        manifest: Option<(ManifestWriter, Reserve)>,
+        families: &[Arc<FamilyState>],
+    ) -> Self {
         let mut lineage = Lineage::default();
         families.iter().filter_map(|family| family.view().ok()).for_each(|view| lineage.reset(0, &view.tree));
         Self {
@@ -107,7 +111,12 @@ impl Store {
         let trees = self.build_trees(engine, &catalog, &edit, &install.tables)?;
 
         let State { manifest, limbo, catalog: previous, edits } = &mut *state;
-        let written = manifest.as_mut().ok_or_else(|| engine.status.closed_error())?.write(&edit, &catalog);
+        let (manifest, reserve) = manifest.as_mut().ok_or_else(|| engine.status.closed_error())?;
+        let mut written = manifest.write(&edit, &catalog);
+        let takes_room = !install.tables.is_empty() || catalog.next_log > previous.next_log;
+        if !takes_room {
+            written = reserve.rescue(written, manifest, &catalog);
+        }
         if let Err(error) = written {
             let new_logs = catalog.logs.iter().filter(|log| log.number >= previous.next_log);
             limbo.extend(new_logs.map(|log| log_path(&engine.dir.path, log.number)));
@@ -122,6 +131,7 @@ impl Store {
         let retired = previous.logs.iter().filter(|log| !catalog.logs.iter().any(|kept| kept.number == log.number));
         spare.extend(retired.map(|log| log_path(&engine.dir.path, log.number)));
         self.durable_time.store(catalog.time.as_millis(), SeqCst);
+        reserve.adjust(manifest, &catalog, !install.tables.is_empty());
         *edits += 1;
         self.note_lineage(*edits, previous, &trees, &install);
         let replaced = self.publish(engine, trees, install);
@@ -269,7 +279,7 @@ impl Store {
     /// Leaves a manifest that is one snapshot, in which any damage can be told from a torn tail.
     pub(crate) fn finish(&self, engine: &Engine) -> Result<()> {
         let State { catalog, manifest, limbo, .. } = &mut *self.state.lock();
-        let Some(manifest) = manifest else { return Ok(()) };
+        let Some((manifest, _)) = manifest else { return Ok(()) };
         if engine.timeline.source() == TimeSource::System && self.families().iter().any(|family| family.is_timed()) {
             // What has expired must not come back if the clock is wrong at the next open.
             catalog.time = engine.timeline.now();

@@ -18,7 +18,7 @@ pub use self::recovery::Recovery;
 use self::recovery::recover;
 pub(crate) use self::registry::Registry;
 use crate::commit::Committer;
-use crate::engine::{Engine, SharedResources, Status, Store, Tuning};
+use crate::engine::{Engine, Reserve, SharedResources, Status, Store, Tuning};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -61,11 +61,14 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         return Err(Error::invalid(message).in_file(path));
     }
 
-    let mut manifest = lock.is_some().then(|| ManifestWriter::new(env.clone(), &dir.path, tuning.manifest_edit_bytes));
-    if let Some(manifest) = &mut manifest {
+    let mut manifest = None;
+    if lock.is_some() {
+        let mut writer = ManifestWriter::new(env.clone(), &dir.path, tuning.manifest_edit_bytes);
+        let mut reserve = Reserve::new(&env, &dir.path);
         // What was read may not be on the disk yet. Nothing is removed on its word until it is.
-        manifest.rewrite(&catalog)?;
+        reserve.rescue(writer.rewrite(&catalog), &mut writer, &catalog)?;
         directory.remove_orphans(&catalog)?;
+        manifest = Some((writer, reserve));
     }
     let status = Status::new(lock.is_none());
     let engine = Arc::new_cyclic(|this| Engine {

@@ -104,3 +104,32 @@ fn real_threads_empty_a_real_directory_with_no_call() -> Result<()> {
     eventually("the space is back", || used_bytes() < 3 * 5000 * 100 / 20);
     Ok(())
 }
+
+#[test]
+fn a_disk_with_no_free_byte_is_emptied_of_expired_tables_whether_open_or_reopened() -> Result<()> {
+    for is_reopened in [false, true] {
+        let world = World::new(1);
+        let builder = || {
+            stepped(&world).tuning(ebbdb::testing::Tuning {
+                has_threads: false,
+                ..ebbdb::testing::Tuning::for_memory(64 << 20).unwrap()
+            })
+        };
+        let (mut db, data) = create(builder(), plain().ttl(HOUR))?;
+        (0..1000).try_for_each(|number| data.put(key(number), noise(number, 10_000)))?;
+        db.flush()?;
+        db.settle()?;
+        if is_reopened {
+            db.clone().close()?;
+        }
+        world.fs.set_capacity(Some(world.fs.used_bytes()));
+        world.clock.advance(2 * HOUR);
+        if is_reopened {
+            db = builder().open(DIR)?;
+        }
+        run_background(&db);
+        assert!(world.fs.used_bytes() < 10_000, "{:?}", world.fs.files());
+        fill(&db.existing_family("data")?, 0..10)?;
+    }
+    Ok(())
+}
