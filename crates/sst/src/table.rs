@@ -1,7 +1,7 @@
 //! An open table.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -84,8 +84,9 @@ pub struct Table {
     pub(crate) file: Box<dyn ReadFile>,
     pub(crate) path: PathBuf,
     summary: Summary,
-    is_obsolete: AtomicBool,
     _charge: Charge,
+    /// Last, because Windows does not remove a file while it is mapped.
+    removal: OnceLock<Removal>,
 }
 
 impl Table {
@@ -127,7 +128,7 @@ impl Table {
             file,
             path,
             summary,
-            is_obsolete: AtomicBool::new(false),
+            removal: OnceLock::new(),
         })
     }
 
@@ -170,7 +171,7 @@ impl Table {
 
     /// Has the file removed when the last reader lets go of it.
     pub fn mark_obsolete(&self) {
-        self.is_obsolete.store(true, Relaxed);
+        self.removal.get_or_init(|| Removal::new(&self.dir, &self.path));
     }
 
     /// About how much of the file holds the keys in `span`.
@@ -196,12 +197,26 @@ impl Table {
     }
 }
 
-impl Drop for Table {
+/// Removes a table's file when it is dropped.
+pub(crate) struct Removal {
+    dir: Arc<TableDir>,
+    path: Option<PathBuf>,
+}
+
+impl Removal {
+    pub(crate) fn new(dir: &Arc<TableDir>, path: &Path) -> Self {
+        Self { dir: dir.clone(), path: Some(path.to_owned()) }
+    }
+
+    pub(crate) fn cancel(mut self) {
+        self.path = None;
+    }
+}
+
+impl Drop for Removal {
     fn drop(&mut self) {
-        if *self.is_obsolete.get_mut() {
-            // If this fails, the next open removes the file as an orphan.
-            let _ = self.dir.env.fs.remove_file(&self.path);
-        }
+        // If this fails, the next open removes the file as an orphan.
+        self.path.as_ref().inspect(|path| _ = self.dir.env.fs.remove_file(path));
     }
 }
 

@@ -16,7 +16,7 @@ use crate::envelope::Sealer;
 use crate::index::IndexBuilder;
 use crate::sample::KeySampler;
 use crate::summary::{self, OFFSET_BYTES, Sections, TABLE};
-use crate::table::place;
+use crate::table::{Removal, place};
 use crate::times::TimeSampler;
 use crate::{Age, Summary, TableDir, TableFile, filter};
 
@@ -44,20 +44,8 @@ impl SyncedTable {
     }
 
     /// Leaves the file in place for good.
-    pub fn keep(mut self) {
-        self.removal.path = None;
-    }
-}
-
-struct Removal {
-    dir: Arc<TableDir>,
-    path: Option<PathBuf>,
-}
-
-impl Drop for Removal {
-    fn drop(&mut self) {
-        // If this fails, the next open removes the file as an orphan.
-        self.path.as_ref().inspect(|path| _ = self.dir.env.fs.remove_file(path));
+    pub fn keep(self) {
+        self.removal.cancel();
     }
 }
 
@@ -113,7 +101,7 @@ impl TableWriter {
         let id = TableId(dir.env.entropy.unique());
         let path = dir.path_of(id);
         // Made first, because a call that fails may still have created the file.
-        let removal = Removal { dir: dir.clone(), path: Some(path.clone()) };
+        let removal = Removal::new(dir, &path);
         let file = dir.env.fs.create_new(&path).trying("create", &path)?;
         Ok(Self {
             id,
