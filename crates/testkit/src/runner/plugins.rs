@@ -22,7 +22,7 @@ impl Comparator for Order {
         match self {
             Self::Bytewise => left.cmp(right),
             Self::Reversed => right.cmp(left),
-            Self::Caseless => left.iter().map(u8::to_ascii_lowercase).cmp(right.iter().map(u8::to_ascii_lowercase)),
+            Self::Caseless => left.to_ascii_lowercase().cmp(&right.to_ascii_lowercase()),
         }
     }
 

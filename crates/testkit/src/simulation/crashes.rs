@@ -12,6 +12,8 @@ use crate::{Crash, Op, OpKind, Rng, Survival, World};
 /// After one fault in so many, the next file operations are crashed too: one of these numbers of them.
 const FAULTS_PER_AFTERMATH: usize = 8;
 const AFTERMATH_OPS: [usize; 3] = [3, 10, 40];
+/// Each recovery reads the whole database, so one that is larger than this is crashed ever less often.
+const EXHAUSTIVE_BYTES_MAX: u64 = 48 << 10;
 
 /// A machine as a crash left it, just before a file operation.
 pub(super) struct Image {
@@ -87,6 +89,9 @@ impl Film {
         if self.exposure == Exposure::AfterFaults {
             let Some(left) = self.shots_left.checked_sub(1) else { return };
             self.shots_left = left;
+        }
+        if !self.rng.one_in((1 + world.fs.used_bytes() / EXHAUSTIVE_BYTES_MAX).pow(2) as usize) {
+            return;
         }
         let some = Survival::Seeded(self.rng.next_u64());
         let [some, nothing, everything] = [some, Survival::Nothing, Survival::Everything].map(Crash::PowerCut);

@@ -18,8 +18,9 @@ use crate::{Outcome, Rng, Runner, SyncSite, Violation, World, guarded};
 const OP_COUNTS: [usize; 6] = [15, 30, 30, 60, 60, 150];
 /// Longer ones get one kind of crash at each file operation, which leaves time for more workloads.
 const OPS_CRASHED_EVERY_WAY_MAX: usize = 30;
-/// How many times a workload is run under faults.
+/// How many times a workload is run under faults, or fewer if that takes over so many file operations.
 const FAULTY_RUNS: u64 = 24;
+const FILE_OPS_MAX: u64 = 100_000;
 /// One recovered database in so many is written to, and crashed again.
 const RESUMED_ONE_IN: usize = 100;
 const RESUMED_OPS: usize = 8;
@@ -68,7 +69,7 @@ impl Simulation {
     }
 
     fn run_here(&self) -> Result<Tally, Violation> {
-        let mut tally = Tally::default();
+        let (mut tally, mut file_ops) = (Tally::default(), 0);
         for run in 0..=FAULTY_RUNS {
             let rng = Rng::new(self.seed).branch(run + 1);
             let world = World::new(rng.branch(0).next_u64());
@@ -80,6 +81,10 @@ impl Simulation {
             let ran = life.live(self.case.setup.clone(), history, &self.case.ops, &mut tally);
             ran.map_err(|violation| violation.during(format_args!("run {run}")))?;
             tally.sync_sites.extend(world.fs.sync_sites());
+            file_ops += world.fs.op_count();
+            if file_ops > FILE_OPS_MAX && run > 0 {
+                break;
+            }
         }
         Ok(tally)
     }

@@ -41,7 +41,7 @@ pub(super) const KINDS: &[Kind] = &[
     (2, |draw| Op::CreateFamily(draw.family(), draw.family_spec())),
     (4, |draw| Op::Configure(draw.family(), Options { ttl: Some(draw.ttl()), ..Options::default() })),
     (3, |draw| Op::Configure(draw.family(), draw.options())),
-    (1, |draw| Op::DropFamily(draw.family())),
+    (2, |draw| Op::DropFamily(draw.family())),
     (4, |_| Op::Sync),
     (10, |_| Op::Flush),
     (4, |draw| Op::Compact(draw.family(), draw.bounds())),
@@ -70,7 +70,13 @@ impl Draw<'_> {
     }
 
     pub fn op(&mut self) -> Op {
-        KINDS[self.dice.weighted(&self.mix.weights)].1(self)
+        if self.mix.is_growing && self.dice.one_in(4) {
+            return if self.dice.one_in(3) { Op::Step(6) } else { Op::Flush };
+        }
+        match KINDS[self.dice.weighted(&self.mix.weights)].1(self) {
+            Op::Compact(..) | Op::DropFamily(_) if self.mix.is_growing => Op::Settle,
+            op => op,
+        }
     }
 
     fn maybe<T>(&mut self, one_in: usize, draw: impl FnOnce(&mut Self) -> T) -> Option<T> {
@@ -144,7 +150,7 @@ impl Draw<'_> {
     }
 
     fn ttl(&mut self) -> Option<Millis> {
-        (!self.dice.one_in(4)).then(|| self.lifetime())
+        (self.dice.one_in(4) == self.mix.is_growing).then(|| self.lifetime())
     }
 
     fn pause(&mut self) -> Millis {
@@ -167,7 +173,7 @@ impl Draw<'_> {
     /// Half of them take only the keys that begin with `key`, so that the family is not always nearly empty.
     fn delete_range(&mut self, key: Bytes) -> Write {
         let end = [&key[..], b"b"].concat().into();
-        let is_wide = self.dice.one_in(2);
+        let is_wide = !self.mix.is_growing && self.dice.one_in(2);
         Write::DeleteRange(if is_wide {
             (self.bound(), self.bound())
         } else {
@@ -229,6 +235,13 @@ impl Draw<'_> {
         Op::Load(self.family(), self.entries(), !self.dice.one_in(6))
     }
 
+    /// For a workload that is to grow: a load that dwarfs the flushes after it.
+    pub fn foundation(&mut self) -> Option<Op> {
+        let len = self.dice.pick(&[60, 200, 1000]);
+        let entry = |at: usize| (self.mix.key(3 * at), Value(len, at as u8 | 1), Life::Usual);
+        self.mix.is_growing.then(|| Op::Load(0, (0..250).map(entry).collect(), true))
+    }
+
     fn scope(&mut self) -> Scope {
         if self.dice.one_in(3) { Scope::Prefix(self.near_key()) } else { Scope::Range(self.bounds()) }
     }
@@ -259,6 +272,9 @@ impl Draw<'_> {
     }
 
     fn options(&mut self) -> Options {
+        if self.mix.is_growing && !self.dice.one_in(4) {
+            return Options::default();
+        }
         Options {
             ttl: self.maybe(2, Self::ttl),
             style: (!self.dice.one_in(4)).then(|| self.style()),

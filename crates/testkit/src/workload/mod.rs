@@ -20,7 +20,7 @@ pub struct Case {
 
 impl Case {
     /// How many bytes decide the setup, and the mix of operations, keys, values and times.
-    pub const HEAD_BYTES: usize = 96;
+    pub const HEAD_BYTES: usize = 128;
     /// How many bytes decide one operation.
     pub const OP_BYTES: usize = 32;
 
@@ -31,12 +31,14 @@ impl Case {
         let (head, body) = bytes.split_at(bytes.len().min(Self::HEAD_BYTES));
         let mut dice = Dice::new(head);
         let mix = Mix::roll(&mut dice, draw::KINDS.iter().map(|&(weight, _)| weight));
-        let setup = Draw { dice, mix: &mix }.setup();
-        let ops = body.chunks(Self::OP_BYTES).map(|bytes| Draw { dice: Dice::new(bytes), mix: &mix }.op()).collect();
+        let mut draw = Draw { dice, mix: &mix };
+        let (setup, foundation) = (draw.setup(), draw.foundation());
+        let ops = body.chunks(Self::OP_BYTES).map(|bytes| Draw { dice: Dice::new(bytes), mix: &mix }.op());
+        let ops = foundation.into_iter().chain(ops).collect();
         Self { setup, ops }
     }
 
-    /// The workload of `len` operations that `seed` names.
+    /// The workload that `seed` names, with the bytes for `len` operations.
     pub fn from_seed(seed: u64, len: usize) -> Self {
         let mut bytes = vec![0; Self::HEAD_BYTES + len * Self::OP_BYTES];
         Rng::new(seed).fill(&mut bytes);

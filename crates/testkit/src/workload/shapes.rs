@@ -20,6 +20,8 @@ pub(super) struct Mix {
     pub tick: Millis,
     /// Whether entries have times of their own.
     pub has_stamps: bool,
+    /// Whether families are mostly added to and never emptied, so that they get many tables and several levels.
+    pub is_growing: bool,
     key_shape: KeyShape,
 }
 
@@ -36,11 +38,13 @@ impl Mix {
     /// Leaves out some kinds of operation and favours others: many faults show only when nothing tidies up.
     pub fn roll(dice: &mut Dice<'_>, weights: impl Iterator<Item = usize>) -> Self {
         use KeyShape::{Assorted, Number, Prefixed, Word};
+        let is_growing = dice.one_in(6);
         Self {
+            is_growing,
             has_event_time: dice.one_in(3),
             families: dice.pick(&[1, 1, 2, 3]),
-            keys: dice.pick(&[3, 8, 31, 31, 156, 800]),
-            value_bytes_max: dice.pick(&[8, 8, 100, 100, 1500, 20_000]),
+            keys: dice.pick(if is_growing { &[800] } else { &[3, 8, 31, 31, 156, 800] }),
+            value_bytes_max: dice.pick(if is_growing { &[8, 100] } else { &[8, 100, 100, 1500, 1500, 20_000] }),
             tick: dice.pick(&[1, 1, 300, 10_000, 3_600_000]),
             has_stamps: dice.one_in(2),
             key_shape: dice.pick(&[Word, Word, Prefixed(7), Prefixed(15), Prefixed(300), Number, Assorted]),
