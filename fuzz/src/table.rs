@@ -73,13 +73,13 @@ fn scan(table: &Table, reader: &mut TableReader, direction: Direction, keys: &mu
             keys.push(reader.key().iter().take(200).copied().collect());
         }
         read_versions(table, reader)?;
-        has_key = reader.step(table, direction)?;
+        has_key = (direction == Direction::Forward && reader.step_within_block()) || reader.step(table, direction)?;
     }
     Ok(())
 }
 
 fn read_versions(table: &Table, reader: &mut TableReader) -> Result<bool> {
-    black_box((reader.key(), reader.version()));
+    black_box((reader.key(), reader.wide_head(), reader.has_older(), reader.version()));
     while reader.older(table)? {
         black_box(reader.version());
     }
@@ -92,6 +92,7 @@ fn probe(table: &Table, reader: &mut TableReader, key: &[u8]) {
     black_box(table.range_deletes().map(|deletes| deletes.cover(key, SeqNo(50))));
     let _ = reader.find(table, key).and_then(|is_found| Ok(is_found && read_versions(table, reader)?));
     for edge in [Edge::Before(key), Edge::After(key)] {
+        reader.prepare_seek(table, edge);
         for direction in [Direction::Forward, Direction::Backward] {
             let _ = reader
                 .seek(table, edge, direction)
