@@ -18,6 +18,6 @@ mod transfer;
 pub use backend::{Backend, HeadVersion, Upload};
 pub use lineage::{Cut, Lineage, Selection};
 pub use manifest::{CheckpointFile, CheckpointManifest, Figures, Location, METADATA_BYTES_MAX};
-pub use restore::{RestoreReport, RestoreSource, Restorer};
+pub use restore::{RestoreReport, RestoreSource, Restorer, is_partial_table};
 pub use store::{CheckpointStore, Collected, Listed, StoreWriter};
 pub use transfer::Transfer;

@@ -4,7 +4,7 @@
 //! bulk load since on top of it, is one, and of that only the flushes are new. So each family has such a chain beside
 //! its real tree, and goes back to the real one, whole, only when the chain has grown too costly to restore.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use ebbdb_base::{Expiry, FamilyId, SeqNo, Stamp, TableId};
@@ -35,7 +35,7 @@ pub struct Selection {
     /// The cut's catalog, with the chosen runs.
     pub catalog: Catalog,
     /// Those of the tables that are not stored yet. Their files stay while these are held.
-    pub pinned: HashMap<TableId, Arc<Table>>,
+    pub pinned: BTreeMap<TableId, Arc<Table>>,
 }
 
 impl Selection {
@@ -177,7 +177,7 @@ impl Lineage {
     /// Chooses, for each family, between its chain and its real tree. Later chains build on the choice.
     pub fn select(&mut self, cut: &Cut, is_stored: &dyn Fn(TableId) -> bool) -> Selection {
         let mut selection =
-            Selection { catalog: Catalog { next_run: 0, ..cut.catalog.clone() }, pinned: HashMap::new() };
+            Selection { catalog: Catalog { next_run: 0, ..cut.catalog.clone() }, pinned: BTreeMap::new() };
         for tree in &cut.trees {
             let record = &cut.catalog.families[&tree.id];
             let expiry = record.ttl.expiry(SeqNo::MAX, cut.catalog.time);

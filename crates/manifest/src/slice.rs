@@ -125,13 +125,16 @@ impl Slice {
         }
     }
 
-    /// For each kind of time that the table's values and operands have, the stamp that expires last.
+    /// For each kind of time that the table's values and operands have, the stamps that may expire last.
     pub fn last_stamps(&self) -> impl Iterator<Item = Stamp> + use<'_> {
         let summary = self.summary();
         let timeless = (summary.timeless > 0).then_some(Stamp::Timeless);
         let stamps =
             [timeless, summary.written.latest().map(Stamp::Written), summary.deadlines.latest().map(Stamp::Deadline)];
-        stamps.into_iter().flatten().map(|stamp| self.adjust_stamp(stamp, self.entry.seqs.1))
+        // After a rescale, older timeless entries may count from a source's time that is ahead of the database's.
+        let given = self.entry.time_overrides.iter().filter(move |_| timeless.is_some());
+        let stamps = stamps.into_iter().flatten().chain(given.map(|&(_, time)| Stamp::Written(time)));
+        stamps.map(|stamp| self.adjust_stamp(stamp, self.entry.seqs.1))
     }
 
     /// Whether it holds nothing but tombstones and expired entries, by its exact figures.

@@ -1,7 +1,7 @@
 //! An open table.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -174,6 +174,11 @@ impl Table {
         self.removal.get_or_init(|| Removal::new(&self.dir, &self.path));
     }
 
+    /// Leaves the file where it is after all.
+    pub fn spare(&self) {
+        self.removal.get().inspect(|removal| removal.cancel());
+    }
+
     /// About how much of the file holds the keys in `span`.
     pub fn bytes_in(&self, span: &Span) -> Result<u64> {
         if self.sections.blocks == 0 || span.covers(&self.summary.span, &self.order) {
@@ -200,23 +205,26 @@ impl Table {
 /// Removes a table's file when it is dropped.
 pub(crate) struct Removal {
     dir: Arc<TableDir>,
-    path: Option<PathBuf>,
+    path: PathBuf,
+    is_cancelled: AtomicBool,
 }
 
 impl Removal {
     pub(crate) fn new(dir: &Arc<TableDir>, path: &Path) -> Self {
-        Self { dir: dir.clone(), path: Some(path.to_owned()) }
+        Self { dir: dir.clone(), path: path.to_owned(), is_cancelled: AtomicBool::new(false) }
     }
 
-    pub(crate) fn cancel(mut self) {
-        self.path = None;
+    pub(crate) fn cancel(&self) {
+        self.is_cancelled.store(true, Relaxed);
     }
 }
 
 impl Drop for Removal {
     fn drop(&mut self) {
-        // If this fails, the next open removes the file as an orphan.
-        self.path.as_ref().inspect(|path| _ = self.dir.env.fs.remove_file(path));
+        if !*self.is_cancelled.get_mut() {
+            // If this fails, the next open removes the file as an orphan.
+            _ = self.dir.env.fs.remove_file(&self.path);
+        }
     }
 }
 

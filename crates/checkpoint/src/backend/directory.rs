@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use ebbdb_base::{Env, Error, Fs, IoContext, Result, WriteFile};
+use ebbdb_base::{Env, Error, ErrorKind, Fs, IoContext, Result, WriteFile};
 
 use super::{Backend, HeadVersion, Upload};
 use crate::transfer::{collecting, read_range};
@@ -36,8 +36,12 @@ impl DirectoryBackend {
         self.root.join(format!("{HEAD_PREFIX}{number:012}"))
     }
 
+    fn head_number(name: &str) -> Option<u64> {
+        name.strip_prefix(HEAD_PREFIX)?.parse().ok()
+    }
+
     fn latest_head(names: &[String]) -> Option<u64> {
-        names.iter().filter_map(|name| name.strip_prefix(HEAD_PREFIX)?.parse().ok()).max()
+        names.iter().filter_map(|name| Self::head_number(name)).max()
     }
 
     /// Says whether this call made the link.
@@ -95,17 +99,18 @@ impl Backend for DirectoryBackend {
     }
 
     fn read_head(&self) -> Result<Option<(Vec<u8>, HeadVersion)>> {
-        let mut tries = 0;
-        loop {
-            let Some(number) = Self::latest_head(&self.env.names_in(&self.root)?) else { return Ok(None) };
+        let latest = || self.env.names_in(&self.root).map(|names| Self::latest_head(&names));
+        let mut chosen = latest()?;
+        for _ in 0..READ_TRIES {
+            let Some(number) = chosen else { return Ok(None) };
             let mut bytes = Vec::new();
-            tries += 1;
             let read = read_range(&*self.env.fs, &self.head_path(number), None, &mut collecting(&mut bytes));
-            match read {
-                Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) && tries < READ_TRIES => {}
-                read => return read.map(|()| Some((bytes, HeadVersion(number.to_string())))),
+            // Once there is a later one, this may be gone, or be a stale writer's that was never the head.
+            if std::mem::replace(&mut chosen, latest()?) == chosen {
+                return read.map(|()| Some((bytes, HeadVersion(number.to_string()))));
             }
         }
+        Err(Error::new(ErrorKind::Busy, "the store's head keeps changing").in_file(&self.root))
     }
 
     fn sync_head(&self) -> Result<()> {
@@ -128,10 +133,9 @@ impl Backend for DirectoryBackend {
         if Self::latest_head(&names) != Some(number) {
             return Ok(None);
         }
+        // A power cut can leave a draft of any number. If one is that of a takeover under way, it starts over.
         let is_outdated = |name: &&String| {
-            let number_in = |prefix| name.strip_prefix(prefix)?.split('-').next()?.parse::<u64>().ok();
-            number_in(HEAD_PREFIX).is_some_and(|head| head < number)
-                || number_in(DRAFT_PREFIX).is_some_and(|draft| draft <= number)
+            Self::head_number(name).is_some_and(|head| head < number) || name.starts_with(DRAFT_PREFIX)
         };
         names.iter().filter(is_outdated).for_each(|name| _ = self.env.fs.remove_file(&self.root.join(name)));
         Ok(Some(HeadVersion(number.to_string())))

@@ -16,6 +16,11 @@ use crate::{Transfer, Upload};
 
 const PARTIAL_SUFFIX: &str = ".part";
 
+/// Whether this is the name of a table that a restore had not finished fetching.
+pub fn is_partial_table(name: &str) -> bool {
+    name.strip_suffix(PARTIAL_SUFFIX).and_then(TableDir::id_in).is_some()
+}
+
 /// A directory that may have some of the tables.
 pub(super) struct LocalDir {
     path: PathBuf,
@@ -61,8 +66,8 @@ impl<'a, 't> Fetch<'a, 't> {
         transfer: &'a Transfer<'t>,
     ) -> Result<Self> {
         let names = dir.env.names_in(&dir.path)?;
-        let is_partial = |name: &&String| name.strip_suffix(PARTIAL_SUFFIX).and_then(TableDir::id_in).is_some();
-        names.iter().filter(is_partial).try_for_each(|name| dir.env.remove_if_present(&dir.path.join(name)))?;
+        let mut partial = names.iter().filter(|name| is_partial_table(name));
+        partial.try_for_each(|name| dir.env.remove_if_present(&dir.path.join(name)))?;
         Ok(Self { dir, present: names.into_iter().collect(), locals, sources, transfer })
     }
 

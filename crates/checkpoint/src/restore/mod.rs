@@ -11,6 +11,7 @@ use ebbdb_base::{DbId, Error, KeyOrder, Result, Span};
 use ebbdb_manifest::{Catalog, FamilyRecord, Tier, Tree};
 use ebbdb_sst::{Table, TableDir};
 
+pub use self::fetch::is_partial_table;
 use self::fetch::{Fetch, LocalDir};
 use crate::{CheckpointManifest, CheckpointStore, Transfer};
 

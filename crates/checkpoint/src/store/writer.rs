@@ -278,7 +278,7 @@ impl StoreWriter {
             Some(version) => version,
             // A retried request fails against its own success.
             None => match self.read_own_head()? {
-                (found, version) if found == head => version,
+                (found, version) if found == head => self.store.backend.sync_head().map(|()| version)?,
                 _ => {
                     return Err(Error::new(ErrorKind::Busy, "the store's head changed under its writer")
                         .in_file(&self.store.place()));

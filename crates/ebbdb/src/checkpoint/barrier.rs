@@ -1,6 +1,6 @@
 //! The two steps of a checkpoint, for callers who take them themselves.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::{Db, Progress};
 pub(crate) struct CutSlot {
     /// Later families are no part of the checkpoint.
     pub(crate) last_family: Option<FamilyId>,
-    pub(crate) cut: Mutex<Option<Cut>>,
+    pub(crate) cut: Mutex<Option<Result<Cut>>>,
 }
 
 /// A moment in a database's history that is on its way to becoming a [`Checkpoint`].
@@ -58,7 +58,7 @@ pub struct Barrier {
 /// A manifest, and the local files that it calls new. They stay on the disk while this lives and the database is open.
 pub struct Checkpoint {
     pub(super) manifest: CheckpointManifest,
-    _pinned: HashMap<TableId, Arc<Table>>,
+    _pinned: BTreeMap<TableId, Arc<Table>>,
     pub(super) db: Db,
 }
 
@@ -138,7 +138,7 @@ impl Barrier {
         engine.flusher.wait_for(engine, self.generation)?;
         // After a close, another writer may have the directory and remove its files.
         engine.status.check_open()?;
-        self.slot.cut.lock().take().ok_or_else(|| engine.status.closed_error())
+        self.slot.cut.lock().take().unwrap_or_else(|| Err(engine.status.closed_error()))
     }
 
     fn finish(self, selection: Selection, is_stored: &dyn Fn(TableId) -> bool) -> Checkpoint {

@@ -177,8 +177,8 @@ impl DbBuilder {
         let throttle = config.resources.limiter.throttle(Priority::Checkpoint, Arc::default());
         let transfer = Transfer::new(config.tuning.transfer_threads(), &mut report).limited_by(throttle);
         let _charge = config.resources.memory.reserve(transfer.buffer_bytes());
-        let done =
-            target.restore(restore.may_replace, || restorer.fetch(&dir, &restore.local_dirs, None, &transfer))?;
+        let done = target.restore(restore.may_replace, || restorer.fetch(&dir, &restore.local_dirs, None, &transfer));
+        let done = done.map_err(|error| blame_retirement(error, &sources))?;
         let checkpoints = sources.into_iter().map(|source| source.manifest).collect();
         Ok(Restored {
             checkpoints,
@@ -187,6 +187,22 @@ impl DbBuilder {
             reused_bytes: done.reused_bytes,
         })
     }
+}
+
+/// A writer that is still running removes the files of the checkpoints that it retires, and that is no damage.
+fn blame_retirement(error: Error, sources: &[RestoreSource]) -> Error {
+    let retirement = |RestoreSource { manifest, store, .. }: &RestoreSource| {
+        let store = store.as_ref()?;
+        match store.list() {
+            Ok(kept) if kept.iter().any(|listed| listed.id == manifest.id) => None,
+            Ok(_) => {
+                let message = format!("checkpoint {} was retired during the restore", manifest.id);
+                Some(Error::new(ErrorKind::NotFound, message).in_file(&store.place()))
+            }
+            Err(unknown) => Some(unknown),
+        }
+    };
+    if error.kind() == ErrorKind::Corruption { sources.iter().find_map(retirement).unwrap_or(error) } else { error }
 }
 
 /// A local checkpoint is a restore from the database's own directory.

@@ -14,7 +14,6 @@ use crate::open::Directory;
 
 pub(super) fn write_savepoint(engine: &Engine, cut: &Cut, path: &Path, report: &mut dyn FnMut(Progress)) -> Result<()> {
     let target = Directory::new(engine.env(), path)?;
-    target.check_empty()?;
     let dir = engine.compaction_dir.elsewhere(target.path());
     let readers = Readers { snapshots: Vec::new(), durable_time: cut.catalog.time };
     let mut progress = Progress { done_bytes: 0, total_bytes: cut.trees.iter().map(|tree| tree.bytes()).sum() };

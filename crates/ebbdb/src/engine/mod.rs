@@ -141,6 +141,7 @@ impl Engine {
         self.flusher.close();
         self.compactor.close();
         self.resources.leave(self);
+        self.store.spare_held_tables();
         *lock = None;
         failure.and(saved)
     }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, TableId, Timestamp};
 use ebbdb_checkpoint::{Cut, Lineage};
@@ -23,6 +23,8 @@ pub(crate) struct Store {
     families: Mutex<BTreeMap<FamilyId, Arc<FamilyState>>>,
     durable_time: AtomicU64,
     lineage: Mutex<Lineage>,
+    /// Tables that are no longer in a tree, and whose files go with their last reader.
+    obsolete: Mutex<Vec<Weak<Table>>>,
 }
 
 struct State {
@@ -58,6 +60,7 @@ impl Store {
         families.iter().filter_map(|family| family.view().ok()).for_each(|view| lineage.reset(0, &view.tree));
         Self {
             lineage: Mutex::new(lineage),
+            obsolete: Mutex::default(),
             durable_time: AtomicU64::new(catalog.time.as_millis()),
             state: Mutex::new(State { catalog, manifest, limbo: Vec::new(), edits: 0 }),
             families: Mutex::new(families.iter().map(|family| (family.id, family.clone())).collect()),
@@ -173,7 +176,7 @@ impl Store {
     }
 
     /// The database as of `generation`, which is the last to have been flushed.
-    pub(crate) fn cut(&self, generation: &Generation, last_family: Option<FamilyId>) -> Cut {
+    pub(crate) fn cut(&self, generation: &Generation, last_family: Option<FamilyId>) -> Result<Cut> {
         let state = self.state.lock();
         let Generation { seq, time, wall, .. } = *generation;
         let mut catalog = Catalog { seq, time, wall, logs: Vec::new(), families: BTreeMap::new(), ..state.catalog };
@@ -182,18 +185,14 @@ impl Store {
             .into_iter()
             .filter(|family| Some(family.id) <= last_family)
             .filter_map(|family| family.shared_view().ok());
-        let trees = views.map(|view| {
-            let Tree { runs, order, id, record } = &*view.tree;
-            let mut record = record.clone();
-            // Only a rescue changes a TTL without waiting for the flush.
-            if record.ttl.last_change() > seq {
-                Arc::make_mut(&mut record).ttl.changes.retain(|change| change.seq <= seq);
-            }
-            catalog.families.insert(*id, record.clone());
-            Arc::new(Tree { runs: runs.clone(), order: order.clone(), id: *id, record })
-        });
-        let trees = trees.collect();
-        Cut { edit: state.edits, catalog, trees }
+        let trees: Vec<_> = views.map(|view| view.tree.clone()).collect();
+        // Only a rescue changes a TTL without waiting for the flush, and it removes what was alive at the barrier.
+        if trees.iter().any(|tree| tree.ttl().last_change() > seq) {
+            let message = "the disk filled before the checkpoint was flushed, and a TTL was changed to make room";
+            return Err(Error::new(ErrorKind::NoSpace, message));
+        }
+        catalog.families.extend(trees.iter().map(|tree| (tree.id, tree.record.clone())));
+        Ok(Cut { edit: state.edits, catalog, trees })
     }
 
     /// The tree of each family that `edit` touches, or `None` for one that it drops. Building them checks the edit.
@@ -254,11 +253,13 @@ impl Store {
             };
             let Ok(old) = family.shared_view() else { continue };
             if tree.is_some() {
-                old.tree
-                    .slices()
-                    .map(|slice| slice.table())
-                    .filter(|table| !in_use.contains(&table.id()))
-                    .for_each(|table| table.mark_obsolete());
+                let mut obsolete = self.obsolete.lock();
+                obsolete.retain(|table| table.strong_count() > 0);
+                for table in old.tree.slices().map(|slice| slice.table()).filter(|table| !in_use.contains(&table.id()))
+                {
+                    table.mark_obsolete();
+                    obsolete.push(Arc::downgrade(table));
+                }
             }
             replaced.push(old);
             if let Some(None) = tree {
@@ -299,5 +300,11 @@ impl Store {
         self.state.lock().manifest = None;
         *self.lineage() = Lineage::default();
         std::mem::take(&mut *self.families.lock()).values().for_each(|family| family.retire(reason.clone()));
+    }
+
+    /// For when the directory is let go. A restore may bring back a table that a cursor or a checkpoint still holds, so
+    /// those are left for the next open to judge.
+    pub(crate) fn spare_held_tables(&self) {
+        std::mem::take(&mut *self.obsolete.lock()).iter().filter_map(Weak::upgrade).for_each(|table| table.spare());
     }
 }

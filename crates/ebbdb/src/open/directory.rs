@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use ebbdb_base::{Access, DbId, DirLock, Env, Error, ErrorKind, IoContext, Result, checksum, format};
+use ebbdb_checkpoint::is_partial_table;
 use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestWriter, TimeSource, read_manifest};
 use ebbdb_sst::TableDir;
 use ebbdb_wal::TornTail;
@@ -259,6 +260,7 @@ impl<'a> Directory<'a> {
         let tables: HashSet<_> = catalog.entries().map(|entry| entry.file.id).collect();
         let is_orphan = |name: &String| {
             TableDir::id_in(name).is_some_and(|id| !tables.contains(&id))
+                || is_partial_table(name)
                 || log_number_in(name).is_some_and(|number| !catalog.logs.iter().any(|log| log.number == number))
         };
         self.names()?
