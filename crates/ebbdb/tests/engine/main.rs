@@ -2,6 +2,7 @@
 #![allow(clippy::disallowed_methods, reason = "these tests use real files, threads and time beside simulated ones")]
 
 mod budgets;
+mod checkpoint_costs;
 mod checkpoint_races;
 mod closing;
 mod damage;
