@@ -18,10 +18,12 @@ test:
 	$(CARGO) test --workspace --locked $(ARGS)
 
 # Crashes and fails seeded workloads on a simulated machine, from the seed SEED on, until POINTS points have passed.
+# Then it does the same to jobs that checkpoint, fail over and are rescaled, for CHECKPOINT_POINTS.
 POINTS ?= 1000000
+CHECKPOINT_POINTS ?= 400000
 SEED ?= 0
 simulate:
-	$(CARGO) run --release --locked -p ebbdb-testkit --bin simulate -- $(POINTS) $(SEED)
+	$(CARGO) run --release --locked -p ebbdb-testkit --bin simulate -- $(POINTS) $(CHECKPOINT_POINTS) $(SEED)
 
 # Kills a real writer at random moments, and checks that nothing it acknowledged is lost.
 KILLS ?= 1000

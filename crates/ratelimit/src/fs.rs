@@ -51,6 +51,7 @@ impl Fs for ThrottledFs {
         self.inner.list(dir)
     }
 
+    #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         self.inner.sync_dir(dir)
     }
@@ -69,6 +70,7 @@ impl WriteFile for ThrottledFile {
         self.throttle.pass(bytes, |piece| self.inner.append(piece))
     }
 
+    #[track_caller]
     fn sync(&self) -> io::Result<()> {
         self.inner.sync()
     }

@@ -4,6 +4,7 @@
 //! - [`check`] applies one to a database and to a model, and compares every answer.
 //! - A [`Simulation`] also crashes it at every file operation and injects faults, and judges each recovery by what the
 //!   database had promised.
+//! - A [`CheckpointSimulation`] runs it as a job that checkpoints, fails over and is rescaled.
 //!
 //! To add an operation, give it a variant of [`workload::Op`], a row in `workload/draw.rs` and an arm in the
 //! [`Runner`]. The arm makes its call through `call`, or through `conclude` if it changes an answer, and says what the
@@ -28,6 +29,7 @@
 //! # std::io::Result::Ok(())
 //! ```
 
+mod checkpoints;
 mod clock;
 mod entropy;
 mod fs;
@@ -40,6 +42,7 @@ mod watchdog;
 pub mod workload;
 mod world;
 
+pub use checkpoints::{CheckpointSimulation, CheckpointTally};
 pub use clock::SimClock;
 pub use entropy::SimEntropy;
 pub use fs::{Crash, Failure, Fault, Op, OpKind, SimFs, Survival, SyncSite};

@@ -162,6 +162,33 @@ impl FamilyModel {
         }
     }
 
+    /// A family with the same options and no past.
+    pub fn emptied(&self) -> Self {
+        Self { expired_through: None, has_had_ttl: self.ttl().is_some(), cells: BTreeMap::new(), ..*self }
+    }
+
+    /// Takes in what is alive in `source` at `now`, and within all of `ranges`.
+    pub fn take_in(&mut self, source: &Self, ranges: &[&Bounds], now: Millis) {
+        self.is_lossy |= source.is_lossy;
+        let is_within = |rank| ranges.iter().all(|bounds| source.order.range(bounds).contains(rank));
+        self.cells.extend(
+            source.live_cells(now).filter(|(rank, _)| is_within(*rank)).map(|(rank, cell)| (rank.clone(), cell)),
+        );
+    }
+
+    /// How many values and operands have not expired.
+    pub fn live_items(&self, now: Millis) -> usize {
+        self.live_cells(now).map(|(_, cell)| cell.value.iter().count() + cell.operands.len()).sum()
+    }
+
+    fn live_cells(&self, now: Millis) -> impl Iterator<Item = (&Rank, Cell)> {
+        self.cells.iter().map(move |(rank, Cell { value, operands })| {
+            let is_live = |item: &&Item| !self.has_expired(item.stamp, now);
+            let operands = operands.iter().filter(is_live).cloned().collect();
+            (rank, Cell { value: value.as_ref().filter(is_live).cloned(), operands })
+        })
+    }
+
     /// The earliest time at which all that has expired by `now` still has.
     pub fn time_needed(&self, now: Millis) -> Millis {
         let stamps = self.cells.values().filter_map(|cell| Some(cell.value.as_ref()?.stamp));

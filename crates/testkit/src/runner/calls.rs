@@ -16,7 +16,7 @@ use crate::workload::Millis;
 const TRUSTED_STEP_MAX: Millis = 60_000;
 const STEP_PROBATION: Millis = 5 * 60_000;
 
-pub(super) fn wall(world: &World) -> Millis {
+pub(crate) fn wall(world: &World) -> Millis {
     world.clock.wall().as_millis() as Millis
 }
 

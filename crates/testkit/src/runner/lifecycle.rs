@@ -11,7 +11,7 @@ use crate::workload::Opening;
 use crate::{Crash, Failure, Fault, Survival, World};
 
 /// Two levels deep, so that a parent has to be created too.
-const PATH: &str = "/data/db";
+pub(crate) const PATH: &str = "/data/db";
 const REPAIRED_PATH: &str = "/repaired";
 
 fn open(world: &World, opening: &Opening, history: &History) -> ebbdb::Result<Db> {

@@ -14,9 +14,12 @@ use std::fmt;
 
 use ebbdb::{Db, Snapshot, Style};
 
+pub(crate) use self::calls::wall;
 use self::jitter::JitterProbe;
-pub(crate) use self::lifecycle::check_recovery;
+pub(crate) use self::lifecycle::{PATH, check_recovery};
+pub(crate) use self::plugins::builder;
 use self::reads::HeldCursor;
+pub(crate) use self::reads::contents;
 use crate::World;
 use crate::history::{History, Promise};
 use crate::model::Model;
@@ -119,6 +122,8 @@ pub struct Runner {
     far_behind_since: Option<Millis>,
     queued_keys: u32,
     jitter: JitterProbe,
+    /// Whether checkpoints may keep tables on the disk that the database no longer has.
+    pub(crate) has_pins: bool,
 }
 
 impl Runner {
@@ -144,11 +149,25 @@ impl Runner {
             far_behind_since: None,
             queued_keys: 0,
             jitter: JitterProbe::default(),
+            has_pins: false,
         }
     }
 
     pub(crate) fn history(&self) -> &History {
         &self.history
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.world
+    }
+
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The database, while it is open.
+    pub(crate) fn handle(&self) -> Option<&Db> {
+        self.db.as_ref()
     }
 
     pub(crate) fn setup(&self) -> &Setup {

@@ -49,7 +49,7 @@ impl MergeOperator for Brackets {
     }
 }
 
-pub(super) fn builder(world: &World, opening: &Opening, has_event_time: bool) -> DbBuilder {
+pub(crate) fn builder(world: &World, opening: &Opening, has_event_time: bool) -> DbBuilder {
     let builder = Db::builder()
         .env(world.env())
         .tuning(Tuning { has_threads: false, ..opening.tuning })

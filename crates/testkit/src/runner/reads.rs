@@ -37,7 +37,7 @@ fn scan(reader: &Reader, order: Order) -> ebbdb::Result<Vec<Entry>> {
 }
 
 /// Reads all of a database.
-pub(super) fn contents(db: &Db) -> ebbdb::Result<Contents> {
+pub(crate) fn contents(db: &Db) -> ebbdb::Result<Contents> {
     let mut contents = Contents { now: db.now().as_millis(), ..Contents::default() };
     for family in db.families() {
         let stats = family.stats()?;

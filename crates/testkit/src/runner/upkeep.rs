@@ -100,7 +100,7 @@ impl Runner {
 
         let is_behind = !self.setup.has_event_time && self.model.now < wall(&self.world);
         ensure(!is_behind || self.db().doubted_clock_step().is_some(), || "a clock step went unnoticed".to_owned())?;
-        if self.cursors.is_empty() && !self.has_litter() {
+        if self.cursors.is_empty() && !self.has_pins && !self.has_litter() {
             let files = self.world.fs.files();
             let on_disk = files.iter().filter(|path| path.extension().is_some_and(|end| end == "sst")).count();
             ensure_same("counting the tables on the disk", on_disk as u64, self.verify()?)?;

@@ -16,7 +16,7 @@ const AFTERMATH_OPS: [usize; 3] = [3, 10, 40];
 const EXHAUSTIVE_BYTES_MAX: u64 = 48 << 10;
 
 /// A machine as a crash left it, just before a file operation.
-pub(super) struct Image {
+pub(crate) struct Image {
     pub world: World,
     pub crash: Crash,
     pub op: u64,
@@ -44,7 +44,7 @@ impl fmt::Display for Image {
 
 /// Which crashes are tried before each file operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Exposure {
+pub(crate) enum Exposure {
     /// One of every kind.
     EveryKind,
     /// One, of any kind.
@@ -53,7 +53,7 @@ pub(super) enum Exposure {
     AfterFaults,
 }
 
-pub(super) struct Camera(Arc<Mutex<Film>>);
+pub(crate) struct Camera(Arc<Mutex<Film>>);
 
 struct Film {
     rng: Rng,

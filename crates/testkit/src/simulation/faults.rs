@@ -19,7 +19,7 @@ pub(super) enum Trouble {
     Full,
 }
 
-pub(super) struct Saboteur {
+pub(crate) struct Saboteur {
     fs: SimFs,
     rng: Rng,
     armed: Option<Armed>,

@@ -6,8 +6,8 @@ mod tally;
 
 use std::fmt;
 
-use self::crashes::{Camera, Exposure};
-use self::faults::Saboteur;
+pub(crate) use self::crashes::{Camera, Exposure};
+pub(crate) use self::faults::Saboteur;
 pub use self::tally::Tally;
 use crate::history::History;
 use crate::runner::check_recovery;

@@ -76,6 +76,22 @@ pub enum Op {
     Repair,
 }
 
+impl Op {
+    /// The keys that it puts or merges.
+    pub(crate) fn keys_written(&self) -> Vec<Bytes> {
+        let key_of = |write: &Write| match write {
+            Write::Put(key, ..) | Write::Merge(key, _) => Some(key.clone()),
+            Write::Delete(_) | Write::DeleteRange(_) => None,
+        };
+        match self {
+            Self::Write(_, write, _) => key_of(write).into_iter().collect(),
+            Self::Batch(writes, ..) => writes.iter().filter_map(|(_, write)| key_of(write)).collect(),
+            Self::Load(_, entries, _) => entries.iter().map(|(key, ..)| key.clone()).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// A change to one family.
 #[derive(Clone, Debug)]
 pub enum Write {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ebbdb_testkit::{Simulation, SyncSite};
+use ebbdb_testkit::{CheckpointSimulation, Simulation, SyncSite, Violation};
 
 const SEEDS_MAX: u64 = 300;
 const CALLS: [&str; 3] = [".sync()", ".sync_dir(", ".sync_through("];
@@ -65,22 +65,36 @@ fn scan_module(file: &Path, sites: &mut BTreeSet<Place>) {
     }
 }
 
+/// Runs a seed, perhaps without one sync, and gives the syncs that it reaches.
+type Run = fn(u64, Option<SyncSite>) -> Result<BTreeSet<SyncSite>, Violation>;
+
+const ENGINE: Run = |seed, omitted_sync| Ok(Simulation { omitted_sync, ..Simulation::new(seed) }.run()?.sync_sites);
+const CHECKPOINTS: Run =
+    |seed, omitted_sync| Ok(CheckpointSimulation { omitted_sync, ..CheckpointSimulation::new(seed) }.run()?.sync_sites);
+
 #[test]
 fn leaving_out_any_sync_fails_the_simulation() {
     let in_source = sites_in_source();
     let (mut reached, mut needed) = (BTreeSet::new(), BTreeSet::new());
+    // Those are left to the engine's own simulation, which is harder on them.
+    let mut reached_by_engine = BTreeSet::new();
     for seed in 0..SEEDS_MAX {
-        let simulation = Simulation::new(seed);
-        for site in simulation.run().unwrap().sync_sites {
-            reached.insert(place(&site));
-            let without_it = Simulation { omitted_sync: Some(site), ..simulation.clone() };
-            if !needed.contains(&place(&site)) && without_it.run().is_err() {
-                println!("seed {seed} needs the {site}");
-                needed.insert(place(&site));
+        for (run, is_engine) in [(ENGINE, true), (CHECKPOINTS, false)] {
+            if in_source.difference(&needed).all(|place| !is_engine && reached_by_engine.contains(place)) {
+                continue;
             }
-        }
-        if needed.is_superset(&in_source) {
-            break;
+            for site in run(seed, None).unwrap() {
+                reached.insert(place(&site));
+                if is_engine {
+                    reached_by_engine.insert(place(&site));
+                } else if reached_by_engine.contains(&place(&site)) {
+                    continue;
+                }
+                if !needed.contains(&place(&site)) && run(seed, Some(site)).is_err() {
+                    println!("seed {seed} needs the {site}");
+                    needed.insert(place(&site));
+                }
+            }
         }
     }
     assert!(!reached.is_empty(), "the simulation saw no sync");
