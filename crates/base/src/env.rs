@@ -35,6 +35,19 @@ pub trait Fs: Send + Sync + 'static {
     }
     /// Locks the file at `path`, creating it if need be. Fails with `WouldBlock` if anyone else holds the lock.
     fn lock(&self, path: &Path) -> io::Result<DirLock>;
+    /// The room on the file system that holds `dir`. It is only reported, so one that cannot tell may fail.
+    fn space(&self, _dir: &Path) -> io::Result<DiskSpace> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// The room on a file system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DiskSpace {
+    /// What a process without privileges may still write.
+    pub available_bytes: u64,
+    /// Its size.
+    pub capacity_bytes: u64,
 }
 
 /// Holds a lock until it is dropped.

@@ -47,6 +47,11 @@ impl<C: Cursor> Merge<C> {
         &self.order
     }
 
+    /// The sources, which must not be moved.
+    pub fn sources_mut(&mut self) -> &mut [C] {
+        &mut self.sources
+    }
+
     /// As [`Cursor::seek`].
     pub fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
         self.queue.clear();

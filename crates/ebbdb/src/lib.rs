@@ -33,13 +33,15 @@ mod background;
 pub mod checkpoint;
 mod commit;
 mod engine;
+pub mod monitor;
 mod open;
 mod read;
 pub mod repair;
+pub mod units;
 
 pub use api::{
-    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, FamilyStats, KeyRange, Loader, MemoryUse, Reader,
-    Resources, RunStats, Snapshot, TableReads, Verified,
+    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, KeyRange, Loader, MemoryUse, Reader,
+    Resources, Snapshot, TableReads, Verified,
 };
 pub use bytes::Bytes;
 pub use ebbdb_base::{
@@ -50,13 +52,14 @@ pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterCo
 pub use ebbdb_manifest::Style;
 pub use ebbdb_ratelimit::IoLimit;
 pub use ebbdb_wal::TornTail;
+pub use monitor::{FamilyStats, Stats};
 pub use open::Recovery;
 pub use read::{Cursor, Iter};
 pub use repair::RepairReport;
 
 /// The outside world, for those who replace it: with a simulation, say, or an encrypting file system.
 pub mod env {
-    pub use ebbdb_base::{Access, Clock, DirLock, Entropy, Env, Fs, ReadFile, WriteFile};
+    pub use ebbdb_base::{Access, Clock, DirLock, DiskSpace, Entropy, Env, Fs, ReadFile, WriteFile};
 }
 
 /// Knobs for ebbdb's own tests. They may change in any release.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, KeyOrder, Result, SeqNo, Version};
-use ebbdb_sst::{ReadPattern, TableReader};
+use ebbdb_sst::{BlockReads, ReadPattern, TableReader};
 
 use crate::{Run, Slice};
 
@@ -22,6 +22,12 @@ impl RunCursor {
     #[inline]
     pub fn new(run: Arc<Run>, pattern: ReadPattern) -> Self {
         Self { run, position: 0, is_plain: false, is_prepared: false, reader: TableReader::new(pattern) }
+    }
+
+    /// How it has come by its blocks since the last call.
+    #[inline]
+    pub fn take_block_reads(&mut self) -> BlockReads {
+        self.reader.take_block_reads()
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ebbdb_base::{Access, DirLock, Fs, ReadFile, WriteFile};
+use ebbdb_base::{Access, DirLock, DiskSpace, Fs, ReadFile, WriteFile};
 
 use crate::Throttle;
 
@@ -62,6 +62,10 @@ impl Fs for ThrottledFs {
 
     fn lock(&self, path: &Path) -> io::Result<DirLock> {
         self.inner.lock(path)
+    }
+
+    fn space(&self, dir: &Path) -> io::Result<DiskSpace> {
+        self.inner.space(dir)
     }
 }
 

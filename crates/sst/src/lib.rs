@@ -26,7 +26,7 @@ pub use lookup::FilterProbe;
 pub use reader::TableReader;
 pub use salvage::{Find, Salvage};
 pub use sample::{KeySample, SampledKey};
-pub use source::ReadPattern;
+pub use source::{BlockReads, ReadPattern};
 pub use summary::{Age, Summary};
 pub use table::{Table, TableDir, TableFile};
 pub use times::TimeSpread;

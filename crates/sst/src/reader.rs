@@ -6,7 +6,7 @@ use ebbdb_base::{Direction, Edge, EdgeRef, Error, Result, Version};
 
 use crate::block::BlockCursor;
 use crate::source::BlockSource;
-use crate::{ReadPattern, Table};
+use crate::{BlockReads, ReadPattern, Table};
 
 /// A thread keeps this many readers' buffers, if they are no larger than this, so that a read allocates nothing.
 const SPARES_MAX: usize = 32;
@@ -156,6 +156,12 @@ impl TableReader {
     /// Names the file and the current block in an error.
     pub fn blame(&self, table: &Table, error: Error) -> Error {
         self.state().blame(table, error)
+    }
+
+    /// How it has come by its blocks since the last call.
+    #[inline]
+    pub fn take_block_reads(&mut self) -> BlockReads {
+        std::mem::take(&mut self.state_mut().source.reads)
     }
 
     /// The number of the current block.

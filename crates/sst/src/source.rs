@@ -27,8 +27,20 @@ pub enum ReadPattern {
     Streaming,
 }
 
+/// How a reader came by its blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BlockReads {
+    /// From the cache.
+    pub hits: u64,
+    /// From the file, where the cache would have been faster.
+    pub misses: u64,
+    /// From the file by choice: for a scan, or because the block is cheap to load and not hot.
+    pub bypasses: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct BlockSource {
+    pub(crate) reads: BlockReads,
     pub(crate) pattern: ReadPattern,
     /// The table that the rest describes.
     serial: Option<u64>,
@@ -62,8 +74,12 @@ impl BlockSource {
         let is_popular = !is_scan && table.dir.cache.is_popular(key, is_cheap);
         if is_popular && let Some(len) = table.dir.cache.get(key, &mut into.padded) {
             into.len = len;
+            self.reads.hits += 1;
             return Ok(());
         }
+        let is_bypass = is_scan || (is_cheap && !is_popular);
+        self.reads.bypasses += u64::from(is_bypass);
+        self.reads.misses += u64::from(!is_bypass);
 
         let offset = range.start;
         let direction = stepping.unwrap_or(Direction::Forward);
@@ -122,7 +138,7 @@ impl BlockSource {
 
     /// Forgets the table, and says how much memory is still held.
     pub(crate) fn release(&mut self) -> usize {
-        (self.serial, self.stream, self.scanned) = (None, None, 0);
+        (self.serial, self.stream, self.scanned, self.reads) = (None, None, 0, BlockReads::default());
         self.buffer.capacity()
     }
 }

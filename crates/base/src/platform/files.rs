@@ -101,6 +101,19 @@ impl Fs for System {
         file.try_lock()?;
         Ok(Box::new(Locked(file)))
     }
+
+    #[cfg(unix)]
+    fn space(&self, dir: &Path) -> io::Result<crate::DiskSpace> {
+        let disk = rustix::fs::statvfs(dir)?;
+        // File systems in user space may report no blocks at all.
+        if disk.f_blocks == 0 {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(crate::DiskSpace {
+            available_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+            capacity_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
+        })
+    }
 }
 
 struct Locked(File);

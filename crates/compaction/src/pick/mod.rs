@@ -81,7 +81,12 @@ impl Plan {
 
     /// The size of the tables that it has yet to read.
     pub fn bytes_to_read(&self, tree: &Tree) -> u64 {
-        let runs = tree.runs.iter().filter(|run| !self.trigger.only_drops() && self.runs.contains(&run.id()));
+        if self.trigger.only_drops() { 0 } else { self.input_bytes(tree) }
+    }
+
+    /// The size of the tables that it has yet to read or drop.
+    pub fn input_bytes(&self, tree: &Tree) -> u64 {
+        let runs = tree.runs.iter().filter(|run| self.runs.contains(&run.id()));
         let spans = || self.spans.iter().filter(|span| !span.is_empty(&tree.order));
         runs.flat_map(|run| spans().flat_map(|span| run.slices_in(span))).map(Slice::bytes).sum()
     }

@@ -8,6 +8,7 @@ use ebbdb_base::{Access, Comparator, Env, Result};
 use ebbdb_compaction::MergeOperator;
 
 use crate::engine::{MemoryBudget, SharedResources, Tuning};
+use crate::monitor::{Event, Listener};
 use crate::open::{Config, Mode, Registry, open};
 use crate::repair::repair;
 use crate::{Db, Durability, Progress, RepairReport, Resources, TableReads};
@@ -31,6 +32,7 @@ pub struct DbBuilder {
     table_reads: TableReads,
     wants_event_time: bool,
     registry: Registry,
+    listener: Option<Listener>,
     env: Env,
     tuning: Option<Tuning>,
 }
@@ -44,6 +46,7 @@ impl Default for DbBuilder {
             table_reads: TableReads::default(),
             wants_event_time: false,
             registry: Registry::default(),
+            listener: None,
             env: Env::default(),
             tuning: None,
         }
@@ -111,6 +114,22 @@ impl DbBuilder {
     pub fn merge_operator(mut self, operator: impl MergeOperator) -> Self {
         self.registry.operators.push(Arc::new(operator));
         self
+    }
+
+    /// Has `listener` called with the database's path and each [`Event`], in order.
+    ///
+    /// It runs on a thread of its own with no lock held, so it may call the database. If it is slow or panics, only
+    /// events are lost. Databases opened from clones of this builder share the thread. [`Db::close`] gives it up to five
+    /// seconds to catch up.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let builder = ebbdb::Db::builder().listener(|db, event| eprintln!("{}: {event}", db.display()));
+    /// let db = builder.open_or_create(dir.path())?;
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn listener(self, listener: impl Fn(&Path, &Event) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Listener::new(listener)), ..self }
     }
 
     /// Replaces the file system, the clock or the source of identifiers.
@@ -190,6 +209,7 @@ impl DbBuilder {
             access: if self.table_reads == TableReads::Mapped { Access::Mapped } else { Access::Random },
             wants_event_time: self.wants_event_time,
             registry: self.registry,
+            listener: self.listener,
         })
     }
 }

@@ -24,5 +24,4 @@ pub use self::options::{Durability, FamilyOptions, TableReads};
 pub use self::reader::Reader;
 pub use self::resources::{MemoryUse, Resources};
 pub use self::snapshot::Snapshot;
-pub use self::stats::{FamilyStats, RunStats};
 pub use self::verify::Verified;

@@ -9,6 +9,7 @@ use ebbdb_compaction::Lens;
 
 use super::key_range::span;
 use crate::engine::{FamilyState, View, ViewGuard};
+use crate::monitor::Reads;
 use crate::read::{self, Get, Scope};
 use crate::{Cursor, Db, Iter, KeyRange, Snapshot};
 
@@ -136,6 +137,7 @@ impl Reader {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         let mut get = Get::new(&self.state, view, lens, key);
+        get.tally.add(Reads::Gets, 1);
         let value = get.run(hash, read);
         if get.is_worth_folding && self.snapshot.is_none() {
             self.db.engine().committer.fold(self.db.engine(), &self.state, key, hash);

@@ -16,6 +16,7 @@ use super::flusher::SLEEP_MAX;
 use super::retry::Retry;
 use super::{Lane, Next, catching_panics};
 use crate::engine::{Engine, FamilyState, Install, View};
+use crate::monitor::Effort;
 
 /// Jobs take turns step by step, so that a long one does not hold up the short ones.
 const JOBS_MAX: usize = 8;
@@ -70,6 +71,7 @@ pub(super) struct Watch {
 pub(super) struct Task {
     pub(super) family: Arc<FamilyState>,
     pub(super) job: Job,
+    effort: Effort,
 }
 
 impl Default for Compactor {
@@ -179,7 +181,7 @@ impl Compactor {
 
     /// Returns once no compaction is running or due.
     pub(crate) fn wait_until_idle(&self, engine: &Engine) -> Result<()> {
-        engine.timeline.reconcile();
+        engine.follow_clock();
         self.state.lock().queue_where(|_| true);
         engine.wake(Lane::Compaction);
         self.wait_until(engine, State::is_idle)
@@ -206,7 +208,7 @@ impl Compactor {
     }
 
     pub(crate) fn work(&self, engine: &Engine) -> Next {
-        engine.timeline.reconcile();
+        engine.follow_clock();
         let readers = engine.readers();
         let (time, wall) = (engine.timeline.now(), engine.timeline.wall());
         let mut state = self.state.lock();
@@ -327,13 +329,13 @@ fn next_task(state: &mut State, engine: &Engine, readers: &Readers) -> Option<Ta
         };
         if let Some(plan) = watch.look(engine, &view, readers) {
             watch.busy.extend(&plan.runs);
-            return Some(Task { family: watch.family.clone(), job: Job::new(plan) });
+            return Some(Task::new(&watch.family, &view, plan));
         }
     }
     state.parked.pop_front()
 }
 
-pub(super) fn moment<'a>(engine: &Engine, view: &View, readers: &Readers, busy: &'a [RunId]) -> Moment<'a> {
+pub(crate) fn moment<'a>(engine: &Engine, view: &View, readers: &Readers, busy: &'a [RunId]) -> Moment<'a> {
     Moment {
         oldest: readers.oldest(view.tree.ttl()),
         wall: engine.timeline.wall(),
@@ -374,8 +376,23 @@ impl Watch {
 }
 
 impl Task {
+    pub(super) fn new(family: &Arc<FamilyState>, view: &View, plan: Plan) -> Self {
+        let effort = Effort { input_bytes: plan.input_bytes(&view.tree), ..Effort::default() };
+        Self { family: family.clone(), job: Job::new(plan), effort }
+    }
+
     /// Does and installs one step. Says whether there was one.
     pub(super) fn step(&mut self, engine: &Engine) -> Result<bool> {
+        let started = engine.env().clock.monotonic();
+        let has_stepped = self.rewrite_and_install(engine)?;
+        self.effort.duration += engine.env().clock.monotonic().saturating_sub(started);
+        if !has_stepped {
+            engine.monitor.compacted(&self.family, self.job.plan().trigger, self.effort);
+        }
+        Ok(has_stepped)
+    }
+
+    fn rewrite_and_install(&mut self, engine: &Engine) -> Result<bool> {
         catching_panics("compaction", || {
             // The view comes first: a snapshot that is taken later sees all that is in it.
             let Ok(view) = self.family.shared_view() else { return Ok(false) };
@@ -395,13 +412,14 @@ impl Task {
             };
             drop(view);
             if !outcome.edit.changes.is_empty() {
-                let bytes = outcome.tables.iter().map(|table| table.slice.bytes()).sum();
+                let bytes: u64 = outcome.tables.iter().map(|table| table.slice.bytes()).sum();
                 engine.store.install(
                     engine,
                     Install { tables: outcome.tables, changes_answers: outcome.changes_answers, ..Install::default() },
                     |_| outcome.edit,
                 )?;
-                self.family.compacted_bytes.fetch_add(bytes, Relaxed);
+                self.family.counts.update(|counts| counts.compacted_bytes += bytes);
+                self.effort.written_bytes += bytes;
             }
             Ok(true)
         })

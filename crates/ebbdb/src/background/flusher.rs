@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ebbdb_base::{Charge, Result, SeqNo, Span, Timestamp};
+use ebbdb_base::{Charge, FamilyId, Result, SeqNo, Span, Timestamp};
 use ebbdb_compaction::{NewTable, Readers, Rewrite, Workshop};
 use ebbdb_manifest::{Change, Edit, RunId, TimeSource};
 use ebbdb_memtable::{Memtable, MemtableCursor};
@@ -100,6 +100,14 @@ impl Flusher {
     pub(crate) fn newest_sealed(&self) -> GenerationNo {
         let state = self.state.lock();
         state.sealed.back().map_or(state.flushed, |generation| generation.number)
+    }
+
+    /// How many of a family's memtables are sealed, and their size.
+    pub(crate) fn sealed_of(&self, family: FamilyId) -> (u64, u64) {
+        let state = self.state.lock();
+        let memtables = state.sealed.iter().flat_map(|generation| &generation.memtables);
+        let own = memtables.filter(|(owner, _)| owner.id == family);
+        own.fold((0, 0), |(count, bytes), (_, memtable)| (count + 1, bytes + memtable.bytes() as u64))
     }
 
     /// The generations, and their times, that checkpoints are waiting for, oldest first.
@@ -270,6 +278,7 @@ impl Flusher {
 }
 
 fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
+    let started = engine.env().clock.monotonic();
     // The generation's own time is made durable by this very edit.
     let readers = Readers { durable_time: generation.time, ..engine.readers() };
     let mut install = Install {
@@ -284,8 +293,7 @@ fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
         runs.push((family, tables.iter().map(|table| table.slice.entry().clone()).collect::<Vec<_>>()));
         install.tables.extend(tables);
     }
-    let written: Vec<_> =
-        runs.iter().map(|(family, run)| (*family, run.iter().map(|entry| entry.file.size).sum())).collect();
+    let written: Vec<u64> = runs.iter().map(|(_, run)| run.iter().map(|entry| entry.file.size).sum()).collect();
     engine.store.install(engine, install, |catalog| {
         let mut edit =
             Edit::from(Change::Advance { seq: generation.seq, time: generation.time, wall: generation.wall });
@@ -295,7 +303,10 @@ fn write_and_install(engine: &Engine, generation: &Generation) -> Result<()> {
         }
         edit
     })?;
-    written.into_iter().for_each(|(family, bytes)| _ = family.flushed_bytes.fetch_add(bytes, Relaxed));
+    let duration = engine.env().clock.monotonic().saturating_sub(started);
+    for ((family, memtable), bytes) in generation.memtables.iter().zip(written) {
+        engine.monitor.flushed(family, memtable.bytes() as u64, bytes, duration);
+    }
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Result, Span};
-use ebbdb_compaction::{Job, Moment, Plan, Trigger, rescue};
+use ebbdb_compaction::{Moment, Plan, Trigger, rescue};
 use ebbdb_manifest::Tree;
 
 use super::compactor::{Compactor, Task, moment};
@@ -93,7 +93,7 @@ impl Compactor {
         let view = family.view()?;
         let plan = choose(&view.tree, &moment(engine, &view, &readers, &[]));
         watch.busy.extend(plan.iter().flat_map(|plan| &plan.runs));
-        Ok(Some(plan.map(|plan| Task { family: family.clone(), job: Job::new(plan) })))
+        Ok(Some(plan.map(|plan| Task::new(family, &view, plan))))
     }
 
     fn step_here(&self, engine: &Engine, task: &mut Task) -> Result<bool> {

@@ -11,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ebbdb_base::{Error, ErrorKind, Result};
 
-pub(crate) use self::compactor::Compactor;
+pub(crate) use self::compactor::{Compactor, moment};
 pub(crate) use self::flusher::{Flusher, Generation, GenerationNo};
 pub(crate) use self::pool::{Lane, Next, Pool, Worker};
 pub(crate) use self::signal::Signal;

@@ -77,10 +77,13 @@ impl Uploader {
                 let mut queue = self.queue.lock();
                 queue.uploads.pop_front();
                 match &outcome {
-                    Ok(_) => queue.failure = None,
+                    Ok(manifest) => {
+                        self.db.engine().monitor.checkpoint_stored(id, manifest.figures());
+                        queue.failure = None;
+                    }
                     Err(error) if error.kind() == ErrorKind::Aborted => {}
                     Err(error) => {
-                        tracing::error!(%error, id, "a checkpoint failed");
+                        self.db.engine().monitor.checkpoint_failed(id, error);
                         queue.failure = Some(error.clone());
                     }
                 }

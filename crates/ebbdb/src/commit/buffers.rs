@@ -123,6 +123,7 @@ impl Buffers {
                     }
                     memtable.insert(key, hash, &Version { seq, kind, stamp, value });
                     applied.bytes += key.len() + value.len();
+                    buffer.family.counts.add_write(key.len() + value.len());
                 }
                 Op::DeleteRange { start, end, .. } => {
                     memtable.delete_range(RangeDelete { span: Span { start: start.owned(), end: end.owned() }, seq });

@@ -175,7 +175,7 @@ impl Engine {
         install.map_err(|error| self.fail(error))?;
         self.timeline.publish(seq);
         drop((snapshots, commits));
-        family.flushed_bytes.fetch_add(bytes, std::sync::atomic::Ordering::Relaxed);
+        family.counts.update(|counts| counts.flushed_bytes += bytes);
         self.compactor.look_at(self, family);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What the engine keeps for each family, and the view of it that readers take without a lock.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::{ArcSwapOption, Guard};
@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::revision::{Present, Revision};
 use super::{Engine, Timeline};
+use crate::monitor::FamilyCounts;
 use crate::read::DeadSpans;
 
 /// Everything that a read of one family needs.
@@ -66,8 +67,7 @@ pub(crate) struct FamilyState {
     /// For cursors, which do not hold the database open. It is not set if that is read-only.
     pub(crate) engine: OnceLock<Weak<Engine>>,
     pub(crate) dead_spans: DeadSpans,
-    pub(crate) flushed_bytes: AtomicU64,
-    pub(crate) compacted_bytes: AtomicU64,
+    pub(crate) counts: FamilyCounts,
     updating: Mutex<()>,
     gone: OnceLock<Error>,
 }
@@ -83,8 +83,7 @@ impl FamilyState {
             timeline,
             engine: OnceLock::new(),
             dead_spans: DeadSpans::new(dead_keys_remembered),
-            flushed_bytes: AtomicU64::new(0),
-            compacted_bytes: AtomicU64::new(0),
+            counts: FamilyCounts::default(),
             updating: Mutex::new(()),
             gone: OnceLock::new(),
         };

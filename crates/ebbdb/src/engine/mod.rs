@@ -28,6 +28,7 @@ pub(crate) use self::budget::MemoryBudget;
 pub(crate) use self::family::{FamilyState, View, ViewGuard};
 pub(crate) use self::reserve::Reserve;
 pub(crate) use self::resources::SharedResources;
+use self::snapshots::Pins;
 pub(crate) use self::snapshots::Snapshots;
 pub(crate) use self::status::Status;
 pub(crate) use self::store::{Install, Store};
@@ -35,6 +36,7 @@ pub(crate) use self::time::Timeline;
 pub use self::tuning::Tuning;
 use crate::background::{Compactor, Flusher, Lane, Next, Pool, Signal, Worker};
 use crate::commit::Committer;
+use crate::monitor::Monitor;
 use crate::open::{Recovery, Registry};
 
 pub(crate) struct Engine {
@@ -46,6 +48,7 @@ pub(crate) struct Engine {
     pub(crate) store: Store,
     pub(crate) snapshots: Snapshots,
     pub(crate) signal: Signal,
+    pub(crate) monitor: Monitor,
     pub(crate) tuning: Tuning,
     pub(crate) resources: Arc<SharedResources>,
     /// Held until the database is closed, unless it has no threads.
@@ -109,19 +112,27 @@ impl Engine {
 
     /// Pins the present until [`Snapshots::release`].
     pub(crate) fn pin(&self) -> (SeqNo, Timestamp) {
+        let since = self.env().clock.monotonic();
         let mut snapshots = self.snapshots.lock();
         let moment = (self.timeline.visible(), self.timeline.now());
-        *snapshots.entry(moment).or_default() += 1;
+        snapshots.entry(moment).or_insert(Pins { count: 0, since }).count += 1;
         moment
+    }
+
+    /// Follows the system's clock if it has stepped forward. Background work calls this every few seconds.
+    pub(crate) fn follow_clock(&self) {
+        if let Some(step) = self.timeline.reconcile() {
+            self.monitor.emit(step);
+        }
     }
 
     /// Stops the database unless `error` is a full disk, which passes. Returns the error.
     pub(crate) fn fail(&self, error: Error) -> Error {
         if error.kind() == ErrorKind::NoSpace {
-            tracing::warn!(%error, "the disk is full");
+            self.monitor.found_disk_full(&error);
         } else {
-            tracing::error!(%error, "the database has stopped taking writes");
             self.status.stop(&error);
+            self.monitor.stopped(&error);
         }
         self.signal.notify();
         error
@@ -143,6 +154,8 @@ impl Engine {
         self.resources.leave(self);
         self.store.spare_held_tables();
         *lock = None;
+        drop(lock);
+        self.monitor.wait_for_listener();
         failure.and(saved)
     }
 

@@ -15,12 +15,15 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{Engine, FamilyState, Reserve, View};
 use crate::background::Generation;
+use crate::monitor::Amounts;
 use crate::open::log_path;
 
 pub(crate) struct Store {
     state: Mutex<State>,
     /// Apart from `state`, so that finding a family never waits for a sync.
     families: Mutex<BTreeMap<FamilyId, Arc<FamilyState>>>,
+    /// The sum of the counts of those that were dropped. It changes under the lock of `families`.
+    dropped_counts: Mutex<Amounts>,
     durable_time: AtomicU64,
     lineage: Mutex<Lineage>,
     /// Tables that are no longer in a tree, and whose files go with their last reader.
@@ -61,6 +64,7 @@ impl Store {
         Self {
             lineage: Mutex::new(lineage),
             obsolete: Mutex::default(),
+            dropped_counts: Mutex::default(),
             durable_time: AtomicU64::new(catalog.time.as_millis()),
             state: Mutex::new(State { catalog, manifest, limbo: Vec::new(), edits: 0 }),
             families: Mutex::new(families.iter().map(|family| (family.id, family.clone())).collect()),
@@ -77,6 +81,11 @@ impl Store {
 
     pub(crate) fn families(&self) -> Vec<Arc<FamilyState>> {
         self.families.lock().values().cloned().collect()
+    }
+
+    pub(crate) fn families_and_dropped_counts(&self) -> (Vec<Arc<FamilyState>>, Amounts) {
+        let families = self.families.lock();
+        (families.values().cloned().collect(), *self.dropped_counts.lock())
     }
 
     pub(crate) fn family(&self, id: FamilyId) -> Option<Arc<FamilyState>> {
@@ -137,6 +146,9 @@ impl Store {
         reserve.adjust(manifest, &catalog, !install.tables.is_empty());
         *edits += 1;
         self.note_lineage(*edits, previous, &trees, &install);
+        if !install.tables.is_empty() {
+            engine.monitor.wrote_tables();
+        }
         let replaced = self.publish(engine, trees, install);
         *previous = catalog;
         drop(state);
@@ -258,13 +270,16 @@ impl Store {
                 for table in old.tree.slices().map(|slice| slice.table()).filter(|table| !in_use.contains(&table.id()))
                 {
                     table.mark_obsolete();
+                    engine.monitor.table_replaced(table);
                     obsolete.push(Arc::downgrade(table));
                 }
             }
             replaced.push(old);
             if let Some(None) = tree {
                 family.retire(Error::new(ErrorKind::NotFound, format!("the family {:?} was dropped", family.name)));
-                self.families.lock().remove(&id);
+                let (mut families, mut dropped) = (self.families.lock(), self.dropped_counts.lock());
+                families.remove(&id);
+                *dropped = *dropped + family.counts.sum();
                 continue;
             }
             family.update(|view| {

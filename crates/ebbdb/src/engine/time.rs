@@ -9,6 +9,8 @@ use ebbdb_base::{Clock, SeqNo, Timestamp};
 use ebbdb_manifest::TimeSource;
 use parking_lot::Mutex;
 
+use crate::monitor::Event;
+
 /// A step forward of the system's clock by more than this may be a mistake, which would wipe expiring data.
 const TRUSTED_STEP_MAX: Duration = Duration::from_secs(60);
 /// Such a step is taken up once it has lasted this long.
@@ -86,32 +88,25 @@ impl Timeline {
         Timestamp::from_millis(micros(self.clock.monotonic()).saturating_add(offset).max(0) as u64 / 1000)
     }
 
-    /// Follows the system's clock if it has stepped forward. Background work calls this every few seconds.
-    pub(crate) fn reconcile(&self) {
+    /// Follows the system's clock if it has stepped forward. Returns any news of a large step.
+    pub(super) fn reconcile(&self) -> Option<Event> {
         let (wall, monotonic) = (self.clock.wall(), self.clock.monotonic());
         let observed = micros(wall) - micros(monotonic);
-        let step = observed.saturating_sub(self.offset.load(Acquire));
         let mut doubted = self.doubted.lock();
-        if step > micros(TRUSTED_STEP_MAX) {
+        let step = Duration::from_micros(observed.saturating_sub(self.offset.load(Acquire)).max(0) as u64);
+        if step > TRUSTED_STEP_MAX {
             let is_same = |&(offset, _): &(i64, Duration)| offset.abs_diff(observed) <= micros(TRUSTED_STEP_MAX) as u64;
             let Some((_, since)) = doubted.filter(is_same) else {
-                tracing::warn!(
-                    seconds = step / 1_000_000,
-                    "the system clock stepped forward; expiry follows if that lasts"
-                );
                 *doubted = Some((observed, monotonic));
-                return;
+                return Some(Event::ClockStep { step, is_believed: false });
             };
             if monotonic.saturating_sub(since) < STEP_PROBATION {
-                return;
+                return None;
             }
-            tracing::warn!(
-                seconds = step / 1_000_000,
-                "the step of the system clock has lasted, and expiry follows it"
-            );
         }
         *doubted = None;
         self.offset.fetch_max(observed, Release);
+        (step > TRUSTED_STEP_MAX).then_some(Event::ClockStep { step, is_believed: true })
     }
 
     /// How far the system's clock is ahead, while that step is not believed.

@@ -19,6 +19,7 @@ use self::recovery::recover;
 pub(crate) use self::registry::Registry;
 use crate::commit::Committer;
 use crate::engine::{Engine, Reserve, SharedResources, Status, Store, Tuning};
+use crate::monitor::{Event, Listener, Monitor};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -35,10 +36,11 @@ pub(crate) struct Config {
     pub(crate) access: Access,
     pub(crate) wants_event_time: bool,
     pub(crate) registry: Registry,
+    pub(crate) listener: Option<Listener>,
 }
 
 pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine>> {
-    let Config { env, tuning, resources, access, wants_event_time, registry } = config;
+    let Config { env, tuning, resources, access, wants_event_time, registry, listener } = config;
     let directory = Directory::new(&env, path)?;
     let time_source = if wants_event_time { TimeSource::Event } else { TimeSource::System };
     let lock = match mode {
@@ -88,6 +90,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         store: Store::new(catalog, manifest, &recovered.families),
         snapshots: Default::default(),
         signal: Default::default(),
+        monitor: Monitor::new(dir.path.clone(), env.clock.clone(), listener),
         tuning,
         resources,
         dir,
@@ -97,6 +100,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         this: this.clone(),
     });
     engine.resources.join(&engine);
+    engine.recovery.torn_tails.iter().for_each(|tail| engine.monitor.emit(Event::TornTail(tail.clone())));
     if mode != Mode::ReadOnly {
         // Reads and unlogged writes need not wait for this flush.
         engine.committer.lock(&engine)?.seal(&engine);

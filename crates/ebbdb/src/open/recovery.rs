@@ -85,9 +85,6 @@ pub(super) fn recover(
         report.torn_tails.extend(log.finish(record.synced)?);
     }
     timeline.publish(timeline.visible().max(last_change));
-    for TornTail { path, offset, bytes } in &report.torn_tails {
-        tracing::warn!(path = %path.display(), offset, bytes, "dropped the end of a log, which was never synced");
-    }
     Ok(Recovered { catalog, timeline, families, buffers, report })
 }
 

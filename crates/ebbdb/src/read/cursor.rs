@@ -10,9 +10,12 @@ use ebbdb_compaction::{Lens, Merge, Operands, Verdict};
 use super::source::Source;
 use super::toll;
 use crate::engine::{FamilyState, View};
+use crate::monitor::Reads;
 
 /// After this many dead keys in a row, a cursor asks whether it is in a span that is known to be dead.
 const DEAD_KEYS_BETWEEN_ASKING: usize = 8;
+/// A cursor adds its reads to the family's counts after this many seeks, and when it is dropped.
+const SEEKS_UNCOUNTED_MAX: u64 = 64;
 
 /// What a cursor reads: one family, at one moment, within some bounds.
 #[derive(Clone)]
@@ -57,6 +60,7 @@ struct Walk {
     operands: Operands,
     /// The value, if `operands` is not empty.
     merged: Vec<u8>,
+    uncounted_seeks: u64,
 }
 
 enum Place {
@@ -76,6 +80,7 @@ impl Cursor {
             scope,
             operands: Operands::default(),
             merged: Vec::new(),
+            uncounted_seeks: 0,
         }))
     }
 
@@ -159,9 +164,29 @@ impl fmt::Debug for Cursor {
     }
 }
 
+impl Drop for Walk {
+    fn drop(&mut self) {
+        self.count_reads();
+    }
+}
+
 impl Walk {
+    fn count_reads(&mut self) {
+        let tally = self.scope.family.counts.reads();
+        tally.add(Reads::Seeks, std::mem::take(&mut self.uncounted_seeks));
+        for source in self.merge.sources_mut() {
+            if let Source::Run(run) = source {
+                tally.add_blocks(run.take_block_reads());
+            }
+        }
+    }
+
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<()> {
         toll::charge(&self.scope.family, &self.scope.view, toll::SEEK_BYTES);
+        self.uncounted_seeks += 1;
+        if self.uncounted_seeks == SEEKS_UNCOUNTED_MAX {
+            self.count_reads();
+        }
         let entrance = direction.reversed().exit(&self.scope.span).borrowed();
         let has_key = self.merge.seek(direction.further(edge, entrance, self.merge.order()), direction)?;
         if self.arrive(has_key, direction)? { Ok(()) } else { self.pass_dead_keys(direction, 0) }

@@ -8,6 +8,7 @@ use ebbdb_sst::{ReadPattern, TableReader};
 
 use super::toll;
 use crate::engine::{FamilyState, View};
+use crate::monitor::{ReadTally, Reads};
 
 const PROBES_MAX: usize = 12;
 const OPERANDS_UNFOLDED_MAX: usize = 32;
@@ -30,6 +31,7 @@ pub(crate) struct Get<'a> {
     key: &'a [u8],
     deleted_below: SeqNo,
     operands: Operands,
+    pub(crate) tally: ReadTally<'a>,
     /// Set if the read went through many operands for a short value, so that storing the value would pay.
     pub(crate) is_worth_folding: bool,
 }
@@ -44,6 +46,7 @@ impl<'a> Get<'a> {
             key,
             deleted_below: SeqNo(0),
             operands: Operands::default(),
+            tally: family.counts.reads(),
             is_worth_folding: false,
         }
     }
@@ -78,10 +81,14 @@ impl<'a> Get<'a> {
                 self.note_tombstone(slice.covering_seq(key, lens.seq));
                 // A probe that failed fails again in `find`.
                 if probe.is_some_and(|probe| !probe.may_contain()) {
+                    self.tally.add(Reads::FilterSkips, 1);
                     continue;
                 }
                 let mut reader = TableReader::new(ReadPattern::Lookups);
                 let mut has_version = reader.find(slice.table(), key)?;
+                self.tally.add(Reads::TableSearches, 1);
+                self.tally.add(Reads::FilterFalsePositives, (!has_version).into());
+                self.tally.add_blocks(reader.take_block_reads());
                 while has_version {
                     if let Some(base) = self.offer(&slice.adjust(reader.version())) {
                         return self.finish(base, read);

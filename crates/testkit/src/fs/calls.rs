@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ebbdb_base::{Access, DirLock, Fs, ReadFile, WriteFile};
+use ebbdb_base::{Access, DirLock, DiskSpace, Fs, ReadFile, WriteFile};
 
 use super::dir::InodeId;
 use super::fault::{Fault, Progress};
@@ -129,6 +129,12 @@ impl Fs for SimFs {
 
     fn lock(&self, path: &Path) -> io::Result<DirLock> {
         Ok(Box::new(self.run_open(Op::new(OpKind::Lock, path), Tree::lock)?))
+    }
+
+    /// Not an operation, so that watching a run does not change it. Without a capacity it cannot tell.
+    fn space(&self, _: &Path) -> io::Result<DiskSpace> {
+        let capacity_bytes = self.capacity().ok_or(io::ErrorKind::Unsupported)?;
+        Ok(DiskSpace { available_bytes: capacity_bytes.saturating_sub(self.used_bytes()), capacity_bytes })
     }
 }
 

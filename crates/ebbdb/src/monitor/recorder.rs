@@ -1,0 +1,150 @@
+//! What the engine tells the monitor, which counts it and passes it on.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use ebbdb_base::{Clock, Error};
+use ebbdb_checkpoint::Figures;
+use ebbdb_compaction::Trigger;
+use ebbdb_sst::Table;
+use parking_lot::Mutex;
+
+use super::{CheckpointStats, Event, Listener};
+use crate::engine::FamilyState;
+
+const RECENT_CHECKPOINTS: usize = 16;
+
+/// Its locks come after all others, so it can be told of anything at any time.
+pub(crate) struct Monitor {
+    path: Arc<Path>,
+    clock: Arc<dyn Clock>,
+    listener: Option<Listener>,
+    pub(super) state: Mutex<State>,
+}
+
+/// Times are by the monotonic clock.
+#[derive(Default)]
+pub(super) struct State {
+    checkpoints: CheckpointStats,
+    /// Oldest first.
+    pub(super) recent_checkpoints: VecDeque<Figures>,
+    /// Why the last checkpoint failed, if it did.
+    pub(super) checkpoint_failure: Option<Error>,
+    /// When and how the disk last refused a write, unless it has taken a table since.
+    pub(super) full_disk: Option<(Duration, Error)>,
+    has_stopped: bool,
+    /// The tables that are no longer in a tree, with their sizes and when they left.
+    replaced: Vec<(Weak<Table>, u64, Duration)>,
+}
+
+/// What a compaction has done so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Effort {
+    pub(crate) input_bytes: u64,
+    pub(crate) written_bytes: u64,
+    pub(crate) duration: Duration,
+}
+
+impl Monitor {
+    pub(crate) fn new(path: PathBuf, clock: Arc<dyn Clock>, listener: Option<Listener>) -> Self {
+        Self { path: path.into(), clock, listener, state: Mutex::default() }
+    }
+
+    pub(crate) fn emit(&self, event: Event) {
+        event.trace(&self.path);
+        self.listener.as_ref().inspect(|listener| listener.send(self.path.clone(), event));
+    }
+
+    /// Gives the listener time to hear of all that has happened.
+    pub(crate) fn wait_for_listener(&self) {
+        self.listener.as_ref().inspect(|listener| listener.wait_until_delivered());
+    }
+
+    pub(crate) fn stopped(&self, error: &Error) {
+        if !std::mem::replace(&mut self.state.lock().has_stopped, true) {
+            self.emit(Event::Stopped { error: error.clone() });
+        }
+    }
+
+    pub(crate) fn found_disk_full(&self, error: &Error) {
+        let now = self.clock.monotonic();
+        if self.state.lock().full_disk.replace((now, error.clone())).is_none() {
+            self.emit(Event::DiskFull { error: error.clone() });
+        }
+    }
+
+    pub(crate) fn wrote_tables(&self) {
+        if self.state.lock().full_disk.take().is_some() {
+            self.emit(Event::Resumed);
+        }
+    }
+
+    pub(crate) fn flushed(&self, family: &FamilyState, memtable_bytes: u64, written_bytes: u64, duration: Duration) {
+        family.counts.update(|counts| {
+            counts.flushes += 1;
+            counts.flushed_bytes += written_bytes;
+        });
+        self.emit(Event::Flush { family: family.name.clone(), memtable_bytes, written_bytes, duration });
+    }
+
+    pub(crate) fn compacted(&self, family: &FamilyState, trigger: Trigger, effort: Effort) {
+        let Effort { input_bytes, written_bytes, duration } = effort;
+        if input_bytes == 0 || family.view().is_err() {
+            return;
+        }
+        family.counts.update(|counts| {
+            counts.compactions += 1;
+            counts.dropped_bytes += if trigger.only_drops() { input_bytes } else { 0 };
+        });
+        self.emit(Event::Compaction { family: family.name.clone(), trigger, input_bytes, written_bytes, duration });
+    }
+
+    pub(crate) fn checkpoint_stored(&self, id: u64, figures: Figures) {
+        let mut state = self.state.lock();
+        let sums = &mut state.checkpoints;
+        sums.stored += 1;
+        sums.uploaded_bytes += figures.new_bytes;
+        sums.reused_bytes += figures.full_bytes - figures.new_bytes;
+        sums.upload_time += figures.upload_time;
+        sums.last = Some(figures);
+        if state.recent_checkpoints.len() == RECENT_CHECKPOINTS {
+            state.recent_checkpoints.pop_front();
+        }
+        state.recent_checkpoints.push_back(figures);
+        state.checkpoint_failure = None;
+        drop(state);
+        self.emit(Event::Checkpoint { id, figures });
+    }
+
+    pub(crate) fn checkpoint_failed(&self, id: u64, error: &Error) {
+        let mut state = self.state.lock();
+        state.checkpoints.failed += 1;
+        state.checkpoint_failure = Some(error.clone());
+        drop(state);
+        self.emit(Event::CheckpointFailed { id, error: error.clone() });
+    }
+
+    pub(crate) fn table_replaced(&self, table: &Arc<Table>) {
+        let now = self.clock.monotonic();
+        let replaced = &mut self.state.lock().replaced;
+        if replaced.len() == replaced.capacity() {
+            replaced.retain(|(table, ..)| table.strong_count() > 0);
+        }
+        replaced.push((Arc::downgrade(table), table.size(), now));
+    }
+
+    pub(super) fn checkpoints(&self) -> CheckpointStats {
+        self.state.lock().checkpoints
+    }
+
+    /// The size of the tables that were replaced by `before` and are still on the disk.
+    pub(super) fn held_bytes(&self, before: Duration) -> u64 {
+        let state = self.state.lock();
+        let held = state.replaced.iter().filter(|(table, _, since)| table.strong_count() > 0 && *since <= before);
+        // A table comes once for each of its slices.
+        let distinct: BTreeMap<_, _> = held.map(|(table, bytes, _)| (table.as_ptr(), *bytes)).collect();
+        distinct.values().sum()
+    }
+}
