@@ -1,13 +1,13 @@
 //! Arguments that several commands take.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use ebbdb::{Db, Family};
+use ebbdb::{Db, DbBuilder, ErrorKind, Family, Options};
 
 use crate::format::{hex, text};
 use crate::units::parse_duration;
@@ -46,6 +46,41 @@ impl Families {
             Some(name) => vec![db.existing_family(name)?],
             None => db.families(),
         })
+    }
+}
+
+/// The options of a command that writes.
+#[derive(Args, Default)]
+pub struct OptionsFile {
+    /// Take the options of the database and its families from this TOML file
+    #[arg(long, value_name = "FILE")]
+    options: Option<PathBuf>,
+}
+
+impl OptionsFile {
+    /// A builder with the file's options, for a command that opens no database.
+    pub fn for_new_database(&self) -> Result<DbBuilder> {
+        Ok(Db::builder().options(&self.options.as_ref().map(Options::load).transpose()?.unwrap_or_default()))
+    }
+
+    /// A builder with the file's options, unless they would destroy data in the database at `db`.
+    pub fn builder(&self, db: &Path) -> Result<DbBuilder> {
+        let Some(path) = &self.options else { return Ok(Db::builder()) };
+        let options = Options::load(path)?;
+        let families = match Db::builder().open_read_only(db) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            db => db?.stats()?.families,
+        };
+        for family in families {
+            ensure!(
+                !options.family(&family.name).is_some_and(|options| options.would_destroy_data_of(&family)),
+                "{}: nothing was changed: the family {:?} would get a shorter TTL or a tighter FIFO limit, which \
+                 destroys data; to shorten a TTL, first run `ebb reclaim --ttl`",
+                path.display(),
+                family.name
+            );
+        }
+        Ok(Db::builder().options(&options))
     }
 }
 

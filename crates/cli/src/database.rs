@@ -30,6 +30,8 @@ pub fn family_to_write(db: &Db, name: &str, options: FamilyOptions, ttl: Option<
     let family = match db.existing_family(name) {
         Err(error) if error.kind() == ErrorKind::NotFound && ttl.is_some() => {
             let family = db.family(name, options.ttl(ttl))?;
+            let given = family.stats()?.ttl;
+            ensure!(given == ttl, "the options give the family {name:?} {}; leave out --ttl", units::ttl(given));
             note(format_args!("created the family {name:?} with {}, for all its entries", units::ttl(ttl)));
             family
         }

@@ -16,11 +16,11 @@ use std::process::ExitCode;
 use clap::Parser;
 use ebbdb::ErrorKind;
 
-use crate::commands::{Command, Lossy, NoSuchKey};
+use crate::commands::{Command, Lossy, NoSuchKey, Unhealthy};
 use crate::output::{Output, note};
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database or store, 4 a repair with losses.";
+const EXIT_CODES: &str = "Exit codes: 0 success, 1 no such key, 2 an error, 3 a damaged database or store, 4 a repair with losses, \
+                          5 findings of the doctor.";
 
 /// Reads, loads, checks and maintains ebbdb databases.
 #[derive(Parser)]
@@ -53,6 +53,7 @@ fn exit_code(error: &anyhow::Error) -> u8 {
         Some(ErrorKind::Corruption) => 3,
         None if error.is::<NoSuchKey>() => 1,
         None if error.is::<Lossy>() => 4,
+        None if error.is::<Unhealthy>() => 5,
         _ => 2,
     }
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::HumanCount;
 
 /// Reads a duration such as `90s` or `1d 12h`, in the whole milliseconds that the engine keeps.
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    let millis = humantime::parse_duration(text)?.as_millis();
-    ensure!(millis > 0, "it must be at least 1ms");
-    Ok(Duration::from_millis(millis.try_into().context("it is too long")?))
+    let duration = ebbdb::units::parse_duration(text)?;
+    ensure!(!duration.is_zero(), "it must be at least 1ms");
+    Ok(duration)
 }
 
 /// Writes a duration in the largest unit that keeps it exact.

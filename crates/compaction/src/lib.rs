@@ -24,5 +24,5 @@ pub use lens::{Lens, Operands, Readers, Verdict};
 pub use merge::Merge;
 pub use operator::{Append, Counter, MergeOperator};
 pub use output::{NewTable, RunWriter, TableSizes};
-pub use pick::{Moment, Plan, Trigger, backlog, effective_style, excess_runs, next_look, pick, rescue};
+pub use pick::{Moment, Plan, Trigger, backlog, effective_style, excess_runs, is_expiring, next_look, pick, rescue};
 pub use rewrite::{Rewrite, Rewritten, Workshop};

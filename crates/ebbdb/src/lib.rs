@@ -35,13 +35,14 @@ mod commit;
 mod engine;
 pub mod monitor;
 mod open;
+mod options_file;
 mod read;
 pub mod repair;
 pub mod units;
 
 pub use api::{
-    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, KeyRange, Loader, MemoryUse, Reader,
-    Resources, Snapshot, TableReads, Verified,
+    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, KeyRange, Loader, MemoryUse, Reader, Resources, Snapshot,
+    TableReads, Verified,
 };
 pub use bytes::Bytes;
 pub use ebbdb_base::{
@@ -54,6 +55,7 @@ pub use ebbdb_ratelimit::IoLimit;
 pub use ebbdb_wal::TornTail;
 pub use monitor::{FamilyStats, Stats};
 pub use open::Recovery;
+pub use options_file::Options;
 pub use read::{Cursor, Iter};
 pub use repair::RepairReport;
 

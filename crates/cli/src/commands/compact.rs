@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use ebbdb::Db;
 use indicatif::HumanBytes;
 
-use crate::arguments::Families;
+use crate::arguments::{Families, OptionsFile};
 use crate::database::{disk_bytes, write_and_close};
 use crate::output::Output;
 use crate::progress;
@@ -15,11 +14,13 @@ use crate::progress;
 pub struct Compact {
     #[command(flatten)]
     target: Families,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Compact {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let (before, after) = write_and_close(Db::builder().open(&self.target.db)?, |db| {
+        let (before, after) = write_and_close(self.options.builder(&self.target.db)?.open(&self.target.db)?, |db| {
             let families = self.target.chosen(db)?;
             // What a crash left in the log counts towards the size before.
             db.flush()?;

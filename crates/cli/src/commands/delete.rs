@@ -4,9 +4,8 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use clap::Args;
-use ebbdb::Db;
 
-use crate::arguments::{OneFamily, Spelling};
+use crate::arguments::{OneFamily, OptionsFile, Spelling};
 use crate::database::write_and_close;
 
 /// Remove a key, if it is there
@@ -19,12 +18,14 @@ pub struct Delete {
     key: OsString,
     #[command(flatten)]
     spelling: Spelling,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Delete {
     pub fn run(self) -> Result<()> {
         let key = self.spelling.read("key", &self.key)?;
-        let db = Db::builder().open(&self.target.db)?;
+        let db = self.options.builder(&self.target.db)?.open(&self.target.db)?;
         write_and_close(db, |db| Ok(db.existing_family(&self.target.family)?.delete(key)?))
     }
 }

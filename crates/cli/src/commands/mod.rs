@@ -3,6 +3,7 @@
 mod checkpoint;
 mod compact;
 mod delete;
+mod doctor;
 mod dump;
 mod get;
 mod load;
@@ -16,6 +17,7 @@ mod verify;
 use anyhow::Result;
 use clap::Subcommand;
 
+pub use self::doctor::Unhealthy;
 pub use self::get::NoSuchKey;
 pub use self::repair::Lossy;
 use crate::output::Output;
@@ -29,6 +31,7 @@ pub enum Command {
     Load(load::Load),
     Dump(dump::Dump),
     Stats(stats::Stats),
+    Doctor(doctor::Doctor),
     Verify(verify::Verify),
     Compact(compact::Compact),
     Reclaim(reclaim::Reclaim),
@@ -47,6 +50,7 @@ impl Command {
             Self::Load(load) => load.run(out),
             Self::Dump(dump) => dump.run(out),
             Self::Stats(stats) => stats.run(out),
+            Self::Doctor(doctor) => doctor.run(out),
             Self::Verify(verify) => verify.run(out),
             Self::Compact(compact) => compact.run(out),
             Self::Reclaim(reclaim) => reclaim.run(out),

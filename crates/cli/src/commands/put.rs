@@ -5,9 +5,9 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use ebbdb::{Db, FamilyOptions, VALUE_BYTES_MAX};
+use ebbdb::{FamilyOptions, VALUE_BYTES_MAX};
 
-use crate::arguments::{Expiry, OneFamily, Spelling};
+use crate::arguments::{Expiry, OneFamily, OptionsFile, Spelling};
 use crate::database::{check_fits, family_to_write, write_and_close};
 
 /// Set the value of a key, creating the database and the family if need be
@@ -25,13 +25,15 @@ pub struct Put {
     spelling: Spelling,
     #[command(flatten)]
     expiry: Expiry,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Put {
     pub fn run(self) -> Result<()> {
         let (key, value) = (self.spelling.read("key", &self.key)?, self.read_value()?);
         check_fits(&key, &value)?;
-        write_and_close(Db::builder().open_or_create(&self.target.db)?, |db| {
+        write_and_close(self.options.builder(&self.target.db)?.open_or_create(&self.target.db)?, |db| {
             let family = family_to_write(db, &self.target.family, FamilyOptions::default(), self.expiry.ttl)?;
             Ok(match self.expiry.lifetime {
                 Some(lifetime) => family.put_for(key, value, lifetime),

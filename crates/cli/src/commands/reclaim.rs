@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use ebbdb::{Db, DbBuilder, ErrorKind, Family};
+use ebbdb::{DbBuilder, ErrorKind, Family};
 use indicatif::HumanBytes;
 
-use crate::arguments::Families;
+use crate::arguments::{Families, OptionsFile};
 use crate::database::{disk_bytes, write_and_close};
 use crate::output::Output;
 use crate::progress;
@@ -27,11 +27,14 @@ pub struct Reclaim {
     /// Shorten the TTL, rather than only show what would go
     #[arg(long)]
     yes: bool,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Reclaim {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        self.run_with(Db::builder(), out).map_err(|error| match error.downcast_ref().map(ebbdb::Error::kind) {
+        let builder = self.options.builder(&self.target.db)?;
+        self.run_with(builder, out).map_err(|error| match error.downcast_ref().map(ebbdb::Error::kind) {
             Some(ErrorKind::NoSpace) => error.context(SHORT_OF_ROOM),
             _ => error,
         })
@@ -103,7 +106,7 @@ impl Reclaim {
 mod tests {
     use std::io;
 
-    use ebbdb::{FamilyOptions, Stamp};
+    use ebbdb::{Db, FamilyOptions, Stamp};
     use ebbdb_testkit::{Crash, Rng, World};
 
     use super::*;
@@ -139,7 +142,9 @@ mod tests {
     fn check_rescue(world: &World, age_of: fn(u32) -> Duration, family: Option<&str>, ttl: Option<Duration>) {
         let before = world.fs.used_bytes();
         let target = Families { db: "/db".into(), family: family.map(str::to_owned) };
-        Reclaim { target, ttl, yes: true }.run_with(builder(world), &mut Output::new(io::sink())).unwrap();
+        Reclaim { target, ttl, yes: true, options: OptionsFile::default() }
+            .run_with(builder(world), &mut Output::new(io::sink()))
+            .unwrap();
         assert!(world.fs.used_bytes() < before * 6 / 10, "{} of {before} bytes are left", world.fs.used_bytes());
 
         let db = builder(world).open_read_only("/db").unwrap();

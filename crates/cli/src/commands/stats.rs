@@ -19,12 +19,25 @@ const FORECAST_MINUTES: [u64; 6] = [1, 60, 24 * 60, 7 * 24 * 60, 30 * 24 * 60, 3
 pub struct Stats {
     #[command(flatten)]
     source: Families,
+    /// Print every figure as one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Print every figure in Prometheus's text format
+    #[arg(long, conflicts_with = "json")]
+    prometheus: bool,
 }
 
 impl Stats {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let db = Db::builder().open_read_only(&self.source.db)?;
         let families = self.source.chosen(&db)?;
+        if self.json || self.prometheus {
+            let mut stats = db.stats()?;
+            stats.families.retain(|family| self.source.family.as_ref().is_none_or(|name| *name == family.name));
+            let text = if self.json { stats.to_json() + "\n" } else { stats.to_prometheus() };
+            out.bytes(text.as_bytes());
+            return Ok(());
+        }
         let time = if db.has_event_time() {
             format!("event time, now {} ms", db.now().as_millis())
         } else {
@@ -45,8 +58,8 @@ fn rows(family: &Family) -> Result<Vec<(String, String)>> {
     let stats = family.stats()?;
     let share =
         |bytes| format!("{} ({:.0}%)", HumanBytes(bytes), 100.0 * bytes as f64 / stats.disk_bytes.max(1) as f64);
-    let tables = count(stats.runs.iter().map(|run| run.tables as u64).sum(), "table", "tables");
-    let runs = count(stats.runs.len() as u64, "run", "runs");
+    let tables = count(stats.tables, "table", "tables");
+    let runs = count(stats.sorted_runs, "run", "runs");
     let mut rows = Vec::new();
     let mut row = |label: &str, value: String| rows.push((label.to_owned(), value));
     row("style", style(stats.style));

@@ -128,7 +128,7 @@ pub fn effective_style(tree: &Tree) -> Style {
 }
 
 /// Whether the family has a TTL, or nearly all that it holds has a deadline.
-fn is_expiring(tree: &Tree) -> bool {
+pub fn is_expiring(tree: &Tree) -> bool {
     tree.ttl().ttl().is_some() || {
         let sum = |bytes: fn(&Slice) -> u64| tree.slices().map(|slice| bytes(slice) as f64).sum::<f64>();
         sum(|slice| slice.summary().deadlines.bytes) > 9.0 * sum(|slice| slice.summary().timeless_bytes)

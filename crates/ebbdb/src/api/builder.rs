@@ -11,7 +11,7 @@ use crate::engine::{MemoryBudget, SharedResources, Tuning};
 use crate::monitor::{Event, Listener};
 use crate::open::{Config, Mode, Registry, open};
 use crate::repair::repair;
-use crate::{Db, Durability, Progress, RepairReport, Resources, TableReads};
+use crate::{Db, Durability, Options, Progress, RepairReport, Resources, TableReads};
 
 /// Gathers options, and opens a [`Db`].
 ///
@@ -28,6 +28,8 @@ use crate::{Db, Durability, Progress, RepairReport, Resources, TableReads};
 pub struct DbBuilder {
     memory_bytes: usize,
     resources: Option<Resources>,
+    /// For the budgets that it sets.
+    options: Options,
     durability: Durability,
     table_reads: TableReads,
     wants_event_time: bool,
@@ -42,6 +44,7 @@ impl Default for DbBuilder {
         Self {
             memory_bytes: 256 << 20,
             resources: None,
+            options: Options::default(),
             durability: Durability::default(),
             table_reads: TableReads::default(),
             wants_event_time: false,
@@ -57,12 +60,33 @@ impl DbBuilder {
     /// Gives the database a memory budget of its own: 256 MiB by default, and at least 1 MiB. It is taken only as
     /// needed. Mapped tables are in the kernel's cache, and do not count.
     pub fn memory(self, bytes: usize) -> Self {
-        Self { memory_bytes: bytes, resources: None, ..self }
+        Self { memory_bytes: bytes, resources: None, options: Options { memory_bytes: None, ..self.options }, ..self }
     }
 
     /// Has the database share memory, I/O and threads with others, in place of a [budget of its own](Self::memory).
     pub fn resources(self, resources: &Resources) -> Self {
         Self { resources: Some(resources.clone()), ..self }
+    }
+
+    /// Takes what `options` sets, in place of what was set before. Its budgets go to [shared](Self::resources) ones too.
+    ///
+    /// Its families' options apply to the stored families as the database opens for writing, and to others when they
+    /// are created. They win over those given to [`Db::family`]. **A shorter TTL destroys data.**
+    pub fn options(mut self, options: &Options) -> Self {
+        self.registry.family_options.extend(options.families.clone());
+        Self {
+            memory_bytes: options.memory_bytes.unwrap_or(self.memory_bytes),
+            options: Options {
+                memory_bytes: options.memory_bytes.or(self.options.memory_bytes),
+                write_buffer_share: options.write_buffer_share.or(self.options.write_buffer_share),
+                io_limit: options.io_limit.or(self.options.io_limit),
+                ..Options::default()
+            },
+            durability: options.durability.unwrap_or(self.durability),
+            table_reads: options.table_reads.unwrap_or(self.table_reads),
+            wants_event_time: options.has_event_time.unwrap_or(self.wants_event_time),
+            ..self
+        }
     }
 
     /// The durability of writes that name none. [`Durability::Logged`] by default.
@@ -192,15 +216,21 @@ impl DbBuilder {
 
     fn open_as(self, path: &Path, mode: Mode) -> Result<Db> {
         let durability = self.durability;
-        Ok(Db::new(open(path, mode, self.config()?)?, durability))
+        let db = Db::new(open(path, mode, self.config()?)?, durability);
+        if mode != Mode::ReadOnly {
+            db.engine().configure_from_file()?;
+        }
+        Ok(db)
     }
 
     pub(crate) fn config(self) -> Result<Config> {
+        self.resources.iter().try_for_each(|shared| self.options.apply_to(shared))?;
         let memory_bytes = self.resources.as_ref().map_or(self.memory_bytes, |shared| shared.0.memory.bytes());
         let tuning = self.tuning.map_or_else(|| Tuning::under_budget(memory_bytes), Ok)?;
         let private = || {
             let memory = MemoryBudget::new(memory_bytes, tuning.cache_bytes)?;
-            Ok(Arc::new(SharedResources::new(memory, self.env.clock.clone(), true)))
+            let own = Resources(Arc::new(SharedResources::new(memory, self.env.clock.clone(), true)));
+            self.options.apply_to(&own).map(|()| own.0)
         };
         Ok(Config {
             resources: self.resources.map_or_else(private, |shared| Ok(shared.0))?,

@@ -8,6 +8,8 @@ use ebbdb_base::{Error, Result, Timestamp};
 use ebbdb_compaction::{CompactionFilter, FilterContext, FilterFactory, MergeOperator};
 use ebbdb_manifest::{FamilyRecord, Settings, Style};
 
+use crate::FamilyStats;
+
 /// What a commit survives once its call has returned.
 ///
 /// After any crash the database holds whole batches only. Those that were logged are a prefix of the logged commits,
@@ -135,6 +137,30 @@ impl FamilyOptions {
         factory: impl Fn(FilterContext<'_>) -> F + Send + Sync + 'static,
     ) -> Self {
         Self { filter: Some(Arc::new(move |context: FilterContext<'_>| Box::new(factory(context)) as _)), ..self }
+    }
+
+    /// Whether these would make a family lose data sooner than it does: by a first or shorter TTL, or a tighter FIFO.
+    pub fn would_destroy_data_of(&self, family: &FamilyStats) -> bool {
+        fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
+            new.is_some_and(|new| old.is_none_or(|old| new < old))
+        }
+        let limits = |style| match style {
+            Some(Style::Fifo { max_bytes, max_age }) => (max_bytes, max_age),
+            _ => (None, None),
+        };
+        let (new, old) = (limits(self.style.flatten()), limits(Some(family.style)));
+        is_tighter(self.ttl.flatten(), family.ttl) || is_tighter(new.0, old.0) || is_tighter(new.1, old.1)
+    }
+
+    /// These, with whatever a file of options sets in place of their own.
+    pub(crate) fn overridden_by(&self, file: &Self) -> Self {
+        Self {
+            ttl: file.ttl.or(self.ttl),
+            jitter: file.jitter.or(self.jitter),
+            style: file.style.or(self.style),
+            compaction_period: file.compaction_period.or(self.compaction_period),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -196,7 +196,7 @@ impl Committer {
             engine.compactor.time_advanced(engine, time);
         }
         if let Some((cause, pause)) = pause {
-            self.stalls.add(cause, pause);
+            self.stalls.add(engine, cause, pause);
             engine.env().clock.sleep(pause);
         }
         tail.map_or(Ok(()), |tail| tail.sync().map_err(|error| engine.fail(error)))
@@ -241,9 +241,12 @@ impl Committer {
     }
 
     fn lock_without_waiting(&self, engine: &Engine) -> Result<CommitLock<'_>> {
-        let state = self.state.try_lock_for(BRIEF_WAIT).ok_or_else(|| self.refusal(Stall::Maintenance))?;
+        let state = self.state.try_lock_for(BRIEF_WAIT).ok_or_else(|| self.refusal(engine, Stall::Maintenance))?;
         let lock = CommitLock::checked(state, engine)?;
-        lock.0.pacer.pause(engine.env().clock.monotonic()).map_or(Ok(lock), |(cause, _)| Err(self.refusal(cause)))
+        lock.0
+            .pacer
+            .pause(engine.env().clock.monotonic())
+            .map_or(Ok(lock), |(cause, _)| Err(self.refusal(engine, cause)))
     }
 
     #[cold]
@@ -256,16 +259,16 @@ impl Committer {
     ) -> Result<()> {
         engine.status.check_writable()?;
         if patience == Patience::Fails {
-            return Err(self.refusal(cause));
+            return Err(self.refusal(engine, cause));
         }
         let started = engine.env().clock.monotonic();
         let waited = wait();
-        self.stalls.add(cause, engine.env().clock.monotonic().saturating_sub(started));
+        self.stalls.add(engine, cause, engine.env().clock.monotonic().saturating_sub(started));
         waited
     }
 
-    fn refusal(&self, cause: Stall) -> Error {
-        self.stalls.add(cause, Duration::ZERO);
+    fn refusal(&self, engine: &Engine, cause: Stall) -> Error {
+        self.stalls.add(engine, cause, Duration::ZERO);
         Error::stalled(cause)
     }
 

@@ -20,7 +20,8 @@ const HALF_WAY_BYTES_PER_SECOND: f64 = 48e6;
 pub(crate) struct StallCounts([[AtomicU64; 2]; Stall::ALL.len()]);
 
 impl StallCounts {
-    pub(super) fn add(&self, cause: Stall, length: Duration) {
+    pub(super) fn add(&self, engine: &Engine, cause: Stall, length: Duration) {
+        engine.monitor.stalled(cause, length);
         let [count, micros] = &self.0[cause as usize];
         count.fetch_add(1, Relaxed);
         micros.fetch_add(length.as_micros() as u64, Relaxed);

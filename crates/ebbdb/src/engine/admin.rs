@@ -25,6 +25,9 @@ pub(crate) enum Urgency {
 impl Engine {
     /// Opens the family, creating it if need be, with the options that are set.
     pub(crate) fn open_family(&self, name: &str, options: &FamilyOptions) -> Result<Arc<FamilyState>> {
+        let from_file = self.registry.family_options.get(name).filter(|_| !self.status.is_read_only());
+        let overridden = from_file.map(|file| options.overridden_by(file));
+        let options = overridden.as_ref().unwrap_or(options);
         options.check()?;
         self.status.check_open()?;
         let family = match self.store.family_named(name) {
@@ -34,6 +37,14 @@ impl Engine {
         };
         self.configure(&family, options, Urgency::Ordered)?;
         Ok(family)
+    }
+
+    /// Gives the stored families the options that a file has for them.
+    pub(crate) fn configure_from_file(&self) -> Result<()> {
+        self.store.families().iter().try_for_each(|family| match self.registry.family_options.get(&family.name) {
+            Some(options) => self.configure(family, options, Urgency::Ordered),
+            None => Ok(()),
+        })
     }
 
     pub(crate) fn no_such_family(&self, name: &str) -> Error {

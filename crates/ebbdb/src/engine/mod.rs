@@ -36,7 +36,7 @@ pub(crate) use self::time::Timeline;
 pub use self::tuning::Tuning;
 use crate::background::{Compactor, Flusher, Lane, Next, Pool, Signal, Worker};
 use crate::commit::Committer;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, Sampler};
 use crate::open::{Recovery, Registry};
 
 pub(crate) struct Engine {
@@ -49,6 +49,7 @@ pub(crate) struct Engine {
     pub(crate) snapshots: Snapshots,
     pub(crate) signal: Signal,
     pub(crate) monitor: Monitor,
+    pub(crate) sampler: Sampler,
     pub(crate) tuning: Tuning,
     pub(crate) resources: Arc<SharedResources>,
     /// Held until the database is closed, unless it has no threads.
@@ -144,6 +145,9 @@ impl Engine {
         let Some(failure) = self.status.close() else { return Ok(()) };
         self.signal.notify();
         let saved = if lock.is_some() { self.save() } else { Ok(()) };
+        if lock.is_some() {
+            self.sampler.close(self);
+        }
         // Handles may keep the engine for long after this.
         let pool = self.pool.write().take();
         drop(pool);
@@ -183,7 +187,11 @@ impl Worker for Engine {
         }
         match lane {
             Lane::Flush => self.flusher.work(self),
-            Lane::Compaction => self.compactor.work(self),
+            Lane::Compaction => {
+                self.monitor.report_stalls();
+                self.sampler.tick(self);
+                self.compactor.work(self)
+            }
         }
     }
 }

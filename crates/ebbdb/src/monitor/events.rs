@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
-use ebbdb_base::Error;
+use ebbdb_base::{Error, Stall};
 use ebbdb_checkpoint::Figures;
 use ebbdb_compaction::Trigger;
 use ebbdb_wal::TornTail;
@@ -39,6 +39,14 @@ pub enum Event {
         /// The size of those that it wrote.
         written_bytes: u64,
         /// How long it worked, leaving out the turns of other compactions.
+        duration: Duration,
+    },
+    /// Writers were slowed, stopped or refused. Stalls are added up, and reported at most once a second.
+    #[non_exhaustive]
+    Stall {
+        /// Why.
+        cause: Stall,
+        /// For how long in all.
         duration: Duration,
     },
     /// A failure has stopped writes until the database is reopened.
@@ -102,6 +110,7 @@ impl Event {
             Self::Checkpoint { id, figures: Figures { new_bytes, full_bytes, upload_time, .. } } => {
                 tracing::info!(target: "ebbdb", %db, id, new_bytes, full_bytes, ?upload_time, "stored a checkpoint");
             }
+            Self::Stall { cause, duration } => tracing::info!(target: "ebbdb", %db, ?cause, ?duration, "held writers"),
             Self::Resumed => tracing::info!(target: "ebbdb", %db, "{self}"),
             Self::Stopped { .. } | Self::CheckpointFailed { .. } => tracing::error!(target: "ebbdb", %db, "{self}"),
             _ => tracing::warn!(target: "ebbdb", %db, "{self}"),
@@ -119,6 +128,7 @@ impl fmt::Display for Event {
                 let (input, written, duration) = (Size(*input_bytes), Size(*written_bytes), Roughly(*duration));
                 write!(f, "compacted {input} of {family:?} for {trigger:?}, writing {written} in {duration}")
             }
+            Self::Stall { cause, duration } => write!(f, "writers were held for {}: {cause}", Roughly(*duration)),
             Self::Stopped { error } => write!(f, "the database has stopped taking writes: {error}"),
             Self::DiskFull { error } => write!(f, "the disk is full: {error}"),
             Self::Resumed => f.write_str("the disk has room again"),

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use ebbdb_base::Stall;
 use ebbdb_manifest::Style;
 use serde_json::{Map, Value, json};
 
@@ -22,6 +23,16 @@ const WHOLE: &[Field<Stats, Option<f64>>] = &[
         |stats| Some(stats.time.as_millis() as f64 / 1000.0)),
     field("stopped", Gauge, "1 if a failure has stopped writes.",
         |stats| Some(stats.is_stopped.into())),
+    field("memory_budget_bytes", Gauge, "The memory budget.",
+        |stats| Some(stats.memory.budget_bytes as f64)),
+    field("write_buffer_budget_bytes", Gauge, "The write buffers' share of the memory budget.",
+        |stats| Some(stats.memory.write_buffer_budget_bytes as f64)),
+    field("mapped_bytes", Gauge, "Mapped tables, which are outside the memory budget.",
+        |stats| Some(stats.memory.mapped_bytes as f64)),
+    field("io_bytes", Counter, "What flushes, compactions, uploads and restores have written.",
+        |stats| Some(stats.io_bytes as f64)),
+    field("io_limit_bytes_per_second", Gauge, "The I/O limit.",
+        |stats| Some(stats.io_limit? as f64)),
     field("disk_available_bytes", Gauge, "The room left on the file system.",
         |stats| Some(stats.disk?.available_bytes as f64)),
     field("disk_capacity_bytes", Gauge, "The size of the file system.",
@@ -52,6 +63,55 @@ const WHOLE: &[Field<Stats, Option<f64>>] = &[
         |stats| stats.checkpoints.reuse()),
 ];
 
+/// A figure that comes in parts, which `label` tells apart.
+struct Split {
+    label: &'static str,
+    field: Field<Stats, Vec<(&'static str, f64)>>,
+}
+
+const SPLITS: &[Split] = &[
+    Split {
+        label: "owner",
+        field: Field {
+            name: "memory_bytes",
+            kind: Gauge,
+            help: "The memory that counts against the budget.",
+            read: |Stats { memory, .. }| {
+                let owners = [
+                    ("write_buffers", memory.write_buffer_bytes),
+                    ("tables", memory.table_bytes),
+                    ("working", memory.working_bytes),
+                    ("cache", memory.cache_bytes),
+                ];
+                owners.map(|(owner, bytes)| (owner, bytes as f64)).into()
+            },
+        },
+    },
+    Split {
+        label: "cause",
+        field: Field {
+            name: "stalls",
+            kind: Counter,
+            help: "How often a writer was slowed, stopped or refused.",
+            read: |stats| stats.stalls.iter().map(|stall| (cause(stall.cause), stall.count as f64)).collect(),
+        },
+    },
+    Split {
+        label: "cause",
+        field: Field {
+            name: "stall_seconds",
+            kind: Counter,
+            help: "How long writers were held.",
+            read: |stats| stats.stalls.iter().map(|stall| (cause(stall.cause), stall.duration.as_secs_f64())).collect(),
+        },
+    },
+];
+
+fn cause(stall: Stall) -> &'static str {
+    const NAMES: [&str; Stall::ALL.len()] = ["write_buffers", "compaction", "recovery", "maintenance"];
+    NAMES[stall as usize]
+}
+
 /// The figures of several databases in Prometheus's text format, version 0.0.4, each with its path in the label `db`.
 ///
 /// The format wants all the samples of a metric together, so the texts of single databases cannot be joined.
@@ -64,6 +124,12 @@ pub fn prometheus_text(databases: &[Stats]) -> String {
         .collect();
 
     WHOLE.iter().for_each(|field| text.field("", field, &databases, |stats| (field.read)(stats)));
+    for Split { label: name, field } in SPLITS {
+        let parts = databases.iter().flat_map(|(db, stats)| {
+            (field.read)(stats).into_iter().map(move |(part, value)| (format!("{db},{}", label(name, part)), value))
+        });
+        text.metric(field.name, field.kind, field.help, parts);
+    }
     for field in AMOUNTS {
         text.field("", field, &databases, |stats| Some((field.read)(&stats.total) as f64));
         text.field("family_", field, &families, |family| Some((field.read)(family) as f64));
@@ -130,6 +196,10 @@ impl Stats {
     pub fn to_json(&self) -> String {
         let mut object: Map<_, _> =
             WHOLE.iter().map(|field| (field.name.to_owned(), number((field.read)(self)))).collect();
+        for Split { field, .. } in SPLITS {
+            let parts = (field.read)(self).into_iter().map(|(part, value)| (part.to_owned(), number(Some(value))));
+            object.insert(field.name.to_owned(), parts.collect());
+        }
         object.extend(members(json!({
             "path": self.path.to_string_lossy(),
             "has_event_time": self.has_event_time,

@@ -7,15 +7,20 @@ mod amounts;
 mod counts;
 mod events;
 mod exports;
+mod health;
+mod history;
 mod listener;
 
 mod recorder;
+mod sampler;
 mod stats;
 
 pub use self::amounts::Amounts;
 pub(crate) use self::counts::{FamilyCounts, ReadTally, Reads};
 pub use self::events::Event;
 pub use self::exports::prometheus_text;
+pub use self::health::{Finding, Trouble};
 pub(crate) use self::listener::Listener;
 pub(crate) use self::recorder::{Effort, Monitor};
-pub use self::stats::{CheckpointStats, FamilyStats, RunStats, Stats};
+pub(crate) use self::sampler::Sampler;
+pub use self::stats::{CheckpointStats, FamilyStats, RunStats, StallStats, Stats};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ebbdb_base::{Clock, Error};
+use ebbdb_base::{Clock, Error, Stall};
 use ebbdb_checkpoint::Figures;
 use ebbdb_compaction::Trigger;
 use ebbdb_sst::Table;
@@ -14,7 +14,9 @@ use parking_lot::Mutex;
 use super::{CheckpointStats, Event, Listener};
 use crate::engine::FamilyState;
 
-const RECENT_CHECKPOINTS: usize = 16;
+pub(super) const RECENT_CHECKPOINTS: usize = 16;
+/// Writers that are being slowed pause thousands of times a second.
+const STALL_EVENT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Its locks come after all others, so it can be told of anything at any time.
 pub(crate) struct Monitor {
@@ -35,6 +37,9 @@ pub(super) struct State {
     /// When and how the disk last refused a write, unless it has taken a table since.
     pub(super) full_disk: Option<(Duration, Error)>,
     has_stopped: bool,
+    /// The stalls since their last event, and when the next may be.
+    unreported_stalls: BTreeMap<Stall, Duration>,
+    next_stall_event: Duration,
     /// The tables that are no longer in a tree, with their sizes and when they left.
     replaced: Vec<(Weak<Table>, u64, Duration)>,
 }
@@ -72,6 +77,23 @@ impl Monitor {
         let now = self.clock.monotonic();
         if self.state.lock().full_disk.replace((now, error.clone())).is_none() {
             self.emit(Event::DiskFull { error: error.clone() });
+        }
+    }
+
+    pub(crate) fn stalled(&self, cause: Stall, length: Duration) {
+        *self.state.lock().unreported_stalls.entry(cause).or_default() += length;
+        self.report_stalls();
+    }
+
+    /// Background work calls this too, for the last stalls of a burst.
+    pub(crate) fn report_stalls(&self) {
+        let mut state = self.state.lock();
+        let now = self.clock.monotonic();
+        if !state.unreported_stalls.is_empty() && state.next_stall_event <= now {
+            state.next_stall_event = now + STALL_EVENT_INTERVAL;
+            let stalls = std::mem::take(&mut state.unreported_stalls);
+            drop(state);
+            stalls.into_iter().for_each(|(cause, duration)| self.emit(Event::Stall { cause, duration }));
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ebbdb_base::{DiskSpace, Result, Timestamp};
+use ebbdb_base::{DiskSpace, Result, Stall, Timestamp};
 use ebbdb_checkpoint::Figures;
 use ebbdb_compaction::{backlog, effective_style, pick, usage};
 use ebbdb_manifest::{Style, Tier, TimeSource};
@@ -13,6 +13,7 @@ use super::Amounts;
 use super::amounts::ratio;
 use crate::background::moment;
 use crate::engine::{Engine, FamilyState};
+use crate::{MemoryUse, Resources};
 
 /// Every figure of a database. See [`Db::stats`](crate::Db::stats).
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +31,14 @@ pub struct Stats {
     pub total: Amounts,
     /// Its families, in the order of their creation.
     pub families: Vec<FamilyStats>,
+    /// Who holds the memory of its [`Resources`], which other databases may share.
+    pub memory: MemoryUse,
+    /// What has been written by the work that their I/O limit covers.
+    pub io_bytes: u64,
+    /// That limit, in bytes a second.
+    pub io_limit: Option<u64>,
+    /// How its writers have been held, for each cause.
+    pub stalls: Vec<StallStats>,
     /// The room on its file system, if that says.
     pub disk: Option<DiskSpace>,
     /// Tables that compaction has replaced, and that a cursor or a checkpoint keeps on the disk.
@@ -74,6 +83,18 @@ pub struct RunStats {
     pub bytes: u64,
     /// Whether the leveled style has made it a level.
     pub is_level: bool,
+}
+
+/// The stalls of one cause since the database was opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StallStats {
+    /// The cause.
+    pub cause: Stall,
+    /// How often a writer was slowed, stopped or refused.
+    pub count: u64,
+    /// For how long, summed over all writers.
+    pub duration: Duration,
 }
 
 /// The checkpoints since the database was opened.
@@ -121,7 +142,16 @@ impl Stats {
         }
         engine.status.check_open()?;
         let (snapshots, oldest_since) = engine.snapshots.census();
+        let resources = Resources(engine.resources.clone());
+        let stalls = Stall::ALL.map(|cause| {
+            let (count, duration) = engine.committer.stalls.get(cause);
+            StallStats { cause, count, duration }
+        });
         Ok(Self {
+            memory: resources.memory(),
+            io_bytes: resources.io_bytes(),
+            io_limit: resources.io_limit().bytes_per_second(),
+            stalls: stalls.into(),
             path: engine.dir.path.clone(),
             time: engine.timeline.now(),
             has_event_time: engine.timeline.source() == TimeSource::Event,

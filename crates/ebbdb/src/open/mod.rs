@@ -19,7 +19,7 @@ use self::recovery::recover;
 pub(crate) use self::registry::Registry;
 use crate::commit::Committer;
 use crate::engine::{Engine, Reserve, SharedResources, Status, Store, Tuning};
-use crate::monitor::{Event, Listener, Monitor};
+use crate::monitor::{Event, Listener, Monitor, Sampler};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -90,6 +90,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         store: Store::new(catalog, manifest, &recovered.families),
         snapshots: Default::default(),
         signal: Default::default(),
+        sampler: Sampler::new(env.clock.monotonic()),
         monitor: Monitor::new(dir.path.clone(), env.clock.clone(), listener),
         tuning,
         resources,

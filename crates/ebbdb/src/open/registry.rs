@@ -1,20 +1,29 @@
-//! The code that stored names stand for.
+//! The code and the options that stored names stand for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebbdb_base::{Comparator, Error, KeyOrder, Result};
 use ebbdb_compaction::{Append, Counter, MergeOperator};
 use ebbdb_manifest::FamilyRecord;
 
+use crate::FamilyOptions;
+
 #[derive(Clone)]
 pub(crate) struct Registry {
     pub(crate) comparators: Vec<Arc<dyn Comparator>>,
     pub(crate) operators: Vec<Arc<dyn MergeOperator>>,
+    /// From a file of options, by the family's name.
+    pub(crate) family_options: BTreeMap<String, FamilyOptions>,
 }
 
 impl Default for Registry {
     fn default() -> Self {
-        Self { comparators: Vec::new(), operators: vec![Arc::new(Append), Arc::new(Counter)] }
+        Self {
+            comparators: Vec::new(),
+            operators: vec![Arc::new(Append), Arc::new(Counter)],
+            family_options: BTreeMap::new(),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use clap::Args;
 use ebbdb::Db;
 use indicatif::HumanBytes;
 
+use crate::arguments::OptionsFile;
 use crate::database::{disk_bytes, write_and_close};
 use crate::output::Output;
 use crate::progress;
@@ -18,6 +19,8 @@ pub struct Target {
     db: PathBuf,
     /// Where to put the copy: an empty directory, or one to create
     dir: PathBuf,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Target {
@@ -30,7 +33,7 @@ impl Target {
     }
 
     fn copy(&self, kind: &str, out: &mut Output, write: impl FnOnce(&Db) -> ebbdb::Result<()>) -> Result<()> {
-        write_and_close(Db::builder().open(&self.db)?, |db| Ok(write(db)?))?;
+        write_and_close(self.options.builder(&self.db)?.open(&self.db)?, |db| Ok(write(db)?))?;
         let bytes = disk_bytes(&Db::builder().open_read_only(&self.dir)?.families())?;
         out.report(format_args!("made a {kind} of {}", HumanBytes(bytes)));
         Ok(())

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use ebbdb::Db;
 use ebbdb::checkpoint::{CheckpointStore, CheckpointerOptions, METADATA_BYTES_MAX};
 use indicatif::HumanBytes;
 
 use super::open_existing;
+use crate::arguments::OptionsFile;
 use crate::database::write_and_close;
 use crate::output::Output;
 use crate::progress;
@@ -40,6 +40,8 @@ pub struct Create {
     /// A store that the database was restored from, whose files then need no upload. May be repeated
     #[arg(long, value_name = "STORE")]
     inherit_from: Vec<PathBuf>,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Create {
@@ -61,7 +63,7 @@ impl Create {
         let kept = before.iter().filter(|listed| listed.is_complete).count();
         let retain = self.retain.map_or(kept.max(CheckpointerOptions::RETAINED_BY_DEFAULT), NonZeroUsize::get);
 
-        write_and_close(Db::builder().open(&self.db)?, |db| {
+        write_and_close(self.options.builder(&self.db)?.open(&self.db)?, |db| {
             let checkpointer = db.checkpointer(&store, options.retain(retain))?;
             let manifest = checkpointer.begin(metadata)?.wait_reporting(progress::reporter("uploading"))?;
             let figures = manifest.figures();

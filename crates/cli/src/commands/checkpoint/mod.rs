@@ -59,7 +59,7 @@ impl ExistingStore {
 }
 
 /// To the library, a mistyped address is a store that is still empty.
-fn open_existing(address: &Path) -> Result<CheckpointStore> {
+pub fn open_existing(address: &Path) -> Result<CheckpointStore> {
     let store = CheckpointStore::open(address)?;
     ensure!(store.exists()?, "{}: there is no checkpoint store here", store.place().display());
     Ok(store)

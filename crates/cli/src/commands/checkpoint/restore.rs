@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use ebbdb::Db;
 use ebbdb::checkpoint::Restore as Plan;
 use indicatif::HumanBytes;
 
 use super::{ExistingStore, describe, open_existing};
-use crate::arguments::Spelling;
+use crate::arguments::{OptionsFile, Spelling};
 use crate::output::{Output, note};
 use crate::progress;
 use crate::units::count;
@@ -48,11 +47,14 @@ pub struct Restore {
     to: Option<OsString>,
     #[command(flatten)]
     spelling: Spelling,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Restore {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let restored = Db::builder().restore(&self.db, &self.plan()?, progress::reporter("restoring"))?;
+        let restored =
+            self.options.for_new_database()?.restore(&self.db, &self.plan()?, progress::reporter("restoring"))?;
         for manifest in &restored.checkpoints {
             let metadata = describe::metadata_preview(&manifest.metadata);
             let metadata = if metadata.is_empty() { metadata } else { format!(", with the metadata {metadata}") };

@@ -9,11 +9,10 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use ebbdb::Db;
 
 use self::input::Input;
 use self::sink::Sink;
-use crate::arguments::Expiry;
+use crate::arguments::{Expiry, OptionsFile};
 use crate::database::write_and_close;
 use crate::format::{Format, Record};
 use crate::output::Output;
@@ -34,15 +33,18 @@ pub struct Load {
     format: Format,
     #[command(flatten)]
     expiry: Expiry,
+    #[command(flatten)]
+    options: OptionsFile,
 }
 
 impl Load {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        let builder = self.options.builder(&self.db)?;
         let mut input = Input::open(&self.file, self.format, self.family.clone())?;
         // The database is created only once a line has proved good.
         let builder = match input.peek(|record| matches!(record, Record::EventTime(_))) {
-            Ok(Some(true)) => Db::builder().event_time(),
-            Ok(_) => Db::builder(),
+            Ok(Some(true)) => builder.event_time(),
+            Ok(_) => builder,
             Err(error) => return Err(anyhow!("{}: {error:#}; nothing was stored", input.place())),
         };
         let entries = write_and_close(builder.open_or_create(&self.db)?, |db| {
