@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, TableId, Timestamp};
 use ebbdb_checkpoint::{Cut, Lineage};
@@ -27,7 +28,14 @@ pub(crate) struct Store {
     durable_time: AtomicU64,
     lineage: Mutex<Lineage>,
     /// Tables that are no longer in a tree, and whose files go with their last reader.
-    obsolete: Mutex<Vec<Weak<Table>>>,
+    obsolete: Mutex<Vec<Obsolete>>,
+}
+
+struct Obsolete {
+    table: Weak<Table>,
+    bytes: u64,
+    /// When it left its tree, by the monotonic clock.
+    since: Duration,
 }
 
 struct State {
@@ -86,6 +94,14 @@ impl Store {
     pub(crate) fn families_and_dropped_counts(&self) -> (Vec<Arc<FamilyState>>, Amounts) {
         let families = self.families.lock();
         (families.values().cloned().collect(), *self.dropped_counts.lock())
+    }
+
+    /// The size of the tables that had left their trees by `before`, and are still on the disk.
+    pub(crate) fn held_bytes(&self, before: Duration) -> u64 {
+        let obsolete = self.obsolete.lock();
+        let held = obsolete.iter().filter(|old| old.table.strong_count() > 0 && old.since <= before);
+        // A table comes once for each of its slices.
+        held.map(|old| (old.table.as_ptr(), old.bytes)).collect::<HashMap<_, _>>().values().sum()
     }
 
     pub(crate) fn family(&self, id: FamilyId) -> Option<Arc<FamilyState>> {
@@ -266,12 +282,12 @@ impl Store {
             let Ok(old) = family.shared_view() else { continue };
             if tree.is_some() {
                 let mut obsolete = self.obsolete.lock();
-                obsolete.retain(|table| table.strong_count() > 0);
+                obsolete.retain(|old| old.table.strong_count() > 0);
+                let since = engine.env().clock.monotonic();
                 for table in old.tree.slices().map(|slice| slice.table()).filter(|table| !in_use.contains(&table.id()))
                 {
                     table.mark_obsolete();
-                    engine.monitor.table_replaced(table);
-                    obsolete.push(Arc::downgrade(table));
+                    obsolete.push(Obsolete { table: Arc::downgrade(table), bytes: table.size(), since });
                 }
             }
             replaced.push(old);
@@ -320,6 +336,7 @@ impl Store {
     /// For when the directory is let go. A restore may bring back a table that a cursor or a checkpoint still holds, so
     /// those are left for the next open to judge.
     pub(crate) fn spare_held_tables(&self) {
-        std::mem::take(&mut *self.obsolete.lock()).iter().filter_map(Weak::upgrade).for_each(|table| table.spare());
+        let obsolete = std::mem::take(&mut *self.obsolete.lock());
+        obsolete.iter().filter_map(|old| old.table.upgrade()).for_each(|table| table.spare());
     }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Clock, Error, Stall};
 use ebbdb_checkpoint::Figures;
 use ebbdb_compaction::Trigger;
-use ebbdb_sst::Table;
 use parking_lot::Mutex;
 
 use super::{CheckpointStats, Event, Listener};
@@ -40,8 +39,6 @@ pub(super) struct State {
     /// The stalls since their last event, and when the next may be.
     unreported_stalls: BTreeMap<Stall, Duration>,
     next_stall_event: Duration,
-    /// The tables that are no longer in a tree, with their sizes and when they left.
-    replaced: Vec<(Weak<Table>, u64, Duration)>,
 }
 
 /// What a compaction has done so far.
@@ -148,25 +145,7 @@ impl Monitor {
         self.emit(Event::CheckpointFailed { id, error: error.clone() });
     }
 
-    pub(crate) fn table_replaced(&self, table: &Arc<Table>) {
-        let now = self.clock.monotonic();
-        let replaced = &mut self.state.lock().replaced;
-        if replaced.len() == replaced.capacity() {
-            replaced.retain(|(table, ..)| table.strong_count() > 0);
-        }
-        replaced.push((Arc::downgrade(table), table.size(), now));
-    }
-
     pub(super) fn checkpoints(&self) -> CheckpointStats {
         self.state.lock().checkpoints
-    }
-
-    /// The size of the tables that were replaced by `before` and are still on the disk.
-    pub(super) fn held_bytes(&self, before: Duration) -> u64 {
-        let state = self.state.lock();
-        let held = state.replaced.iter().filter(|(table, _, since)| table.strong_count() > 0 && *since <= before);
-        // A table comes once for each of its slices.
-        let distinct: BTreeMap<_, _> = held.map(|(table, bytes, _)| (table.as_ptr(), *bytes)).collect();
-        distinct.values().sum()
     }
 }

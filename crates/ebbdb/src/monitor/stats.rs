@@ -159,7 +159,7 @@ impl Stats {
             total,
             families,
             disk: engine.env().fs.space(&engine.dir.path).ok(),
-            held_bytes: engine.monitor.held_bytes(Duration::MAX),
+            held_bytes: engine.store.held_bytes(Duration::MAX),
             snapshots,
             oldest_snapshot_age: oldest_since.map(|since| engine.env().clock.monotonic().saturating_sub(since)),
             checkpoints: engine.monitor.checkpoints(),

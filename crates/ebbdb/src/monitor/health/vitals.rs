@@ -63,7 +63,7 @@ impl Vitals {
         let families = families.filter_map(|family| FamilyVitals::of(engine, family)).collect();
         let history = engine.sampler.review(engine);
         let (wall, now) = (engine.timeline.wall(), engine.env().clock.monotonic());
-        let long_held_bytes = now.checked_sub(HOLD_MAX).map_or(0, |before| engine.monitor.held_bytes(before));
+        let long_held_bytes = now.checked_sub(HOLD_MAX).map_or(0, |before| engine.store.held_bytes(before));
         let clock_lag = wall.since(Timestamp::ZERO.plus(engine.env().clock.wall()));
         let noted = engine.monitor.state.lock();
         let refusal = noted.full_disk.as_ref().filter(|(at, _)| now.saturating_sub(*at) <= REFUSAL_AGE_MAX);

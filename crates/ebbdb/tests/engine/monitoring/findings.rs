@@ -139,10 +139,11 @@ fn writers_that_are_held_and_a_cache_that_misses() -> Result<()> {
 
 #[test]
 fn an_old_snapshot_that_pins_space_in_any_way() -> Result<()> {
-    let ways: [&dyn Fn(&ebbdb::Family) -> Result<()>; 3] =
-        [&|data| write(data, 0..2000), &|data| (0..2000).try_for_each(|number| data.delete(key(number))), &|data| {
-            data.delete_range(..)
-        }];
+    let ways: [fn(&ebbdb::Family) -> Result<()>; 3] = [
+        |data| write(data, 0..2000),
+        |data| (0..2000).try_for_each(|number| data.delete(key(number))),
+        |data| data.delete_range(..),
+    ];
     for kill in ways {
         let world = World::new(1);
         let (db, data) = create(roomy(&world), plain())?;
