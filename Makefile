@@ -5,12 +5,12 @@ ARGS ?=
 
 # PEERS=1 adds RocksDB and fjall, and `PEERS=` leaves them out. RocksDB needs libclang, and is compiled from C++ unless
 # ROCKSDB_LIB_DIR names a prebuilt one.
-bench: PEERS ?= 1
+bench bench-checkpoint bench-budget: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
-.PHONY: demo test simulate kills lint lint-benches lint-fuzz doc bench bench-compaction
+.PHONY: demo test simulate kills lint lint-benches lint-fuzz doc bench bench-compaction bench-checkpoint bench-budget
 
-# Loads a few million entries, reads and scans them, reopens, checks every one and prints the speed.
+# Loads, reads and checks a few million entries, with their speed. Then a job checkpoints, is killed, and is restored.
 demo:
 	$(CARGO) run --release --locked -p ebbdb --example demo -- $(ARGS)
 
@@ -67,5 +67,6 @@ doc:
 	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --workspace --no-deps --locked $(ARGS)
 
 # `bench` prints ebbdb's speed as a ratio to its peers'. `bench-compaction` compares the compaction styles.
-bench bench-compaction:
+# `bench-checkpoint` measures the pause, the uploads and the restore, and `bench-budget` the memory and I/O limits.
+bench bench-compaction bench-checkpoint bench-budget:
 	$(CARGO) run --release --locked --manifest-path benches/Cargo.toml --bin $@ $(peers) -- $(ARGS)

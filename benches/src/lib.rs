@@ -3,6 +3,7 @@
 pub mod data;
 pub mod disk;
 pub mod engine;
+pub mod latency;
 pub mod table;
 pub mod timers;
 pub mod usage;

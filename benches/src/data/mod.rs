@@ -12,4 +12,4 @@ pub use digest::Digest;
 pub use entries::Entries;
 pub use lookups::Lookups;
 pub use random::{Popularity, scramble};
-pub use shape::Shape;
+pub use shape::{Shape, half_compressible};

@@ -59,7 +59,7 @@ impl Shape {
 }
 
 /// Random bytes and then the same again, as `db_bench` makes them.
-fn half_compressible(rng: &mut Rng, len: usize) -> Vec<u8> {
+pub fn half_compressible(rng: &mut Rng, len: usize) -> Vec<u8> {
     let mut value = vec![0; len];
     rng.fill(&mut value[..len / 2]);
     value.copy_within(..len / 2, len / 2);

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ebbdb::{Db, Durability, Family, FamilyOptions, Timestamp};
+use ebbdb::{Db, Durability, Family, FamilyOptions, IoLimit, Timestamp};
 
 use super::{Cursor, Engine, Settings, Style, Tree};
 
@@ -11,6 +11,15 @@ pub struct Ebb {
 }
 
 impl Ebb {
+    pub fn db(&self) -> &Db {
+        &self.db
+    }
+
+    /// The size of the tables that it reads from.
+    pub fn disk_bytes(&self) -> Result<u64> {
+        Ok(self.family.stats()?.disk_bytes)
+    }
+
     /// Compacts everything, and waits for the inputs to go.
     pub fn compact(&self) -> Result<()> {
         self.family.compact()?;
@@ -35,6 +44,7 @@ impl Engine for Ebb {
             });
         }
         let db = builder.open_or_create(dir)?;
+        db.resources().set_io_limit(settings.io_bytes_per_second.map_or(IoLimit::None, IoLimit::BytesPerSecond))?;
         Ok(Self { family: db.family("bench", options)?, db })
     }
 
@@ -53,7 +63,7 @@ impl Engine for Ebb {
     }
 
     fn cursor(&self) -> impl Cursor {
-        EbbCursor { family: &self.family, cursor: self.family.cursor(..) }
+        EbbCursor::new(&self.family)
     }
 
     fn advance_time(&self, now_millis: u64) -> Result<()> {
@@ -85,9 +95,15 @@ impl Engine for Ebb {
     }
 }
 
-struct EbbCursor<'a> {
+pub(super) struct EbbCursor<'a> {
     family: &'a Family,
     cursor: ebbdb::Cursor,
+}
+
+impl<'a> EbbCursor<'a> {
+    pub(super) fn new(family: &'a Family) -> Self {
+        Self { family, cursor: family.cursor(..) }
+    }
 }
 
 impl Cursor for EbbCursor<'_> {

@@ -1,24 +1,30 @@
 //! The little that the benchmarks ask of a storage engine. Callers are generic, so no call is dispatched at run time.
 
 mod ebb;
+mod ebb_worker;
 #[cfg(feature = "peers")]
 mod fjall;
 #[cfg(feature = "peers")]
 mod rocks;
 #[cfg(feature = "peers")]
 mod rocks_options;
+#[cfg(feature = "peers")]
+mod rocks_worker;
 mod settings;
 #[cfg(feature = "peers")]
 mod stamps;
+mod worker;
 
 use std::path::Path;
 
 use anyhow::Result;
 
 pub use self::ebb::Ebb;
+pub use self::ebb_worker::EbbWorker;
 #[cfg(feature = "peers")]
-pub use self::{fjall::Fjall, rocks::Rocks};
+pub use self::{fjall::Fjall, rocks::Rocks, rocks_worker::RocksWorker};
 pub use settings::{Settings, Style};
+pub use worker::{Layout, Worker};
 
 /// One ordered map in one directory.
 pub trait Engine: Sized {

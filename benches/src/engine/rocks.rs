@@ -20,6 +20,10 @@ pub struct Rocks {
 }
 
 impl Rocks {
+    pub fn db(&self) -> &DB {
+        &self.db
+    }
+
     /// FIFO's own TTL follows the wall clock. In its place, cap the size just above what one TTL has written: at a
     /// steady rate that drops the same tables, though none while idle.
     fn cap_fifo(&self) -> Result<()> {

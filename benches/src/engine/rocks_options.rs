@@ -5,11 +5,11 @@ use rocksdb::compaction_filter::Decision;
 use rocksdb::statistics::StatsLevel;
 use rocksdb::{
     BlockBasedOptions, Cache, DBCompactionStyle, DBCompressionType, DataBlockIndexType, FifoCompactOptions, LogLevel,
-    Options,
+    Options, WriteBufferManager,
 };
 
 use super::stamps::Stamps;
-use super::{Settings, Style};
+use super::{Layout, Settings, Style};
 
 pub fn tuned(settings: &Settings, stamps: &Stamps) -> Result<Options> {
     let mut options = Options::default();
@@ -24,11 +24,15 @@ pub fn tuned(settings: &Settings, stamps: &Stamps) -> Result<Options> {
     options.set_log_level(LogLevel::Error);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_allow_mmap_reads(settings.mapped_reads);
-    options.set_block_based_table_factory(&table_options(settings));
+    options.set_block_based_table_factory(&table_options(&cache_of(settings.memory_bytes)));
     options.set_write_buffer_size(settings.memtable_bytes());
     options.set_memtable_whole_key_filtering(true);
     options.set_memtable_prefix_bloom_ratio(0.02);
     set_compaction(&mut options, settings);
+    if let Some(limit) = settings.io_bytes_per_second {
+        // The default refill period, in microseconds, and the default fairness.
+        options.set_ratelimiter(limit.try_into()?, 100_000, 10);
+    }
     if settings.ttl.is_some() {
         let stamps = stamps.clone();
         options.set_compaction_filter("ttl", move |_level, _key: &[u8], stored: &[u8]| {
@@ -38,11 +42,36 @@ pub fn tuned(settings: &Settings, stamps: &Stamps) -> Result<Options> {
     Ok(options)
 }
 
-fn table_options(settings: &Settings) -> BlockBasedOptions {
+/// For every database of a worker, which then share one budget in the way that Flink arranges it.
+pub fn sharing_a_budget(layout: Layout) -> Result<Options> {
+    let (settings, cache) = (Settings::default(), cache_of(layout.memory_bytes));
+    let mut options = tuned(&settings, &Stamps::new(&settings))?;
+    options.create_missing_column_families(true);
+    let mut table = table_options(&cache);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_cache_index_and_filter_blocks_with_high_priority(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    options.set_block_based_table_factory(&table);
+    // It may not stall writers: with many databases, that can last for ever.
+    let write_buffers = WriteBufferManager::new_write_buffer_manager_with_cache(layout.memory_bytes / 2, false, cache);
+    options.set_write_buffer_manager(&write_buffers);
+    // At their default sizes, the arenas and filters of empty memtables would use up the budget.
+    let memtable_bytes = layout.memory_bytes / layout.all_families();
+    options.set_write_buffer_size(memtable_bytes);
+    options.set_arena_block_size(memtable_bytes / 16);
+    options.set_max_bytes_for_level_base(4 * memtable_bytes as u64);
+    Ok(options)
+}
+
+fn cache_of(bytes: usize) -> Cache {
+    // An entry size of 0 lets the cache size its own table.
+    Cache::new_hyper_clock_cache(bytes, 0)
+}
+
+fn table_options(cache: &Cache) -> BlockBasedOptions {
     let mut table = BlockBasedOptions::default();
     table.set_bloom_filter(10.0, false);
-    // An entry size of 0 lets the cache size its own table.
-    table.set_block_cache(&Cache::new_hyper_clock_cache(settings.memory_bytes, 0));
+    table.set_block_cache(cache);
     table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
     table
 }

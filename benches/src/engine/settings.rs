@@ -27,6 +27,8 @@ pub struct Settings {
     pub delete_heavy: bool,
     /// RocksDB compacts every table of this age, by the wall clock.
     pub compaction_period: Option<Duration>,
+    /// The limit on flushes and compactions, which fjall does not have.
+    pub io_bytes_per_second: Option<u64>,
 }
 
 impl Default for Settings {
@@ -40,6 +42,7 @@ impl Default for Settings {
             mapped_reads: false,
             delete_heavy: false,
             compaction_period: None,
+            io_bytes_per_second: None,
         }
     }
 }
