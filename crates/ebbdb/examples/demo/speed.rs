@@ -1,26 +1,16 @@
 //! Loads a few million entries, reads and scans them, reopens, checks every one, and prints the speed of each step.
-//!
-//! `make demo`, or `make demo ARGS=10000000` for another number of entries.
 
-#![allow(clippy::disallowed_methods, reason = "the demo times itself by the real clock")]
-
-use std::error::Error;
 use std::time::Instant;
 
 use ebbdb::{Db, Durability, Family, FamilyOptions};
 
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+use crate::{Result, scramble};
 
-const DEFAULT_ENTRIES: u64 = 3_000_000;
 const BATCH_ENTRIES: usize = 1000;
 const KEY_BYTES: usize = 16;
 const VALUE_BYTES: usize = 100;
 
-fn main() -> Result {
-    let entries = match std::env::args().nth(1) {
-        Some(text) => text.parse().ok().filter(|&entries| entries > 0).ok_or("give a number of entries above 0")?,
-        None => DEFAULT_ENTRIES,
-    };
+pub fn show(entries: u64) -> Result {
     let lookups = entries.min(1_000_000);
     let dir = tempfile::tempdir()?;
     println!("{entries} entries in random order, with keys of {KEY_BYTES} bytes and values of {VALUE_BYTES}\n");
@@ -103,9 +93,4 @@ fn value(id: u64) -> [u8; VALUE_BYTES] {
         *word = noise.to_le_bytes();
     }
     value
-}
-
-fn scramble(number: u64) -> u64 {
-    let product = u128::from(number ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
-    product as u64 ^ (product >> 64) as u64
 }
