@@ -22,6 +22,7 @@ pub(super) fn restore_from_store(
 ) -> Result<Option<History>, Violation> {
     let (store, mut rng) = (scene.remote.store(), scene.rng());
     let before = scene.remote.fork(Crash::Process);
+    *scene.ancestor.lock() = Some(before.clone());
     let listed = before.store().list()?;
     let Some(chosen) = listed.get(rng.below(listed.len() + 1)).or(listed.last()) else { return Ok(None) };
     let moment = scene.ledger().moment_of(chosen, &before.store().manifest(chosen.id)?.metadata)?;

@@ -25,6 +25,8 @@ pub(super) struct Scene {
     pub simulation: CheckpointSimulation,
     pub stage: Arc<Stage>,
     pub remote: Remote,
+    /// The store as it was at the last restore. It may have tables that the store has retired since.
+    pub ancestor: Mutex<Option<Remote>>,
     pub has_local_faults: bool,
     /// One call to the store in so many fails.
     calls_per_fault: Option<usize>,
@@ -45,6 +47,7 @@ impl Scene {
                 simulation,
                 stage: Stage::new(rng.branch(0)),
                 remote: Remote::Bucket(Bucket::default()),
+                ancestor: Mutex::default(),
                 has_local_faults: rng.one_in(4),
                 calls_per_fault: *rng.pick(&[None, None, Some(12), Some(30), Some(100)]),
                 store_faults: AtomicU64::new(0),
@@ -100,6 +103,7 @@ impl Scene {
     pub fn options(&self) -> CheckpointerOptions {
         let ledger = self.ledger();
         let options = CheckpointerOptions::default().retain(ledger.retain);
+        let options = self.ancestor.lock().iter().fold(options, |options, old| options.inherit_from(&old.store()));
         if ledger.waits_for_notices { options.wait_for_notices() } else { options }
     }
 
