@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use ebbdb_base::platform::become_background_thread;
 use ebbdb_base::{Error, ErrorKind, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -102,6 +103,7 @@ impl Queue {
     }
 
     fn serve(&self, lane: Lane) {
+        become_background_thread();
         let mut state = self.state.lock();
         while !state.is_shut_down {
             let earliest = state.turns.iter().enumerate().map(|(at, (due, _))| (*due, at)).min();

@@ -70,10 +70,10 @@ impl Db {
             return Err(Error::invalid(format!("{} bytes of metadata are over the limit of 16 MiB", metadata.len())));
         }
         let started = engine.env().clock.monotonic();
-        let mut commits = engine.committer.lock(engine)?;
-        let slot = Arc::new(CutSlot { last_family: engine.store.last_family(), cut: Mutex::new(None) });
-        let generation = commits.seal_for(engine, Arc::downgrade(&slot));
-        drop(commits);
+        let (generation, slot) = engine.committer.ahead_of_writers(engine, |mut commits| {
+            let slot = Arc::new(CutSlot { last_family: engine.store.last_family(), cut: Mutex::new(None) });
+            (commits.seal_for(engine, Arc::downgrade(&slot)), slot)
+        })?;
         let pause = engine.env().clock.monotonic().saturating_sub(started);
         Ok(Barrier { slot, generation, metadata, started, pause, db: self.clone() })
     }

@@ -38,6 +38,8 @@ pub(crate) enum Patience {
 
 pub(crate) struct Committer {
     state: Mutex<State>,
+    /// Held by a barrier, which a busy writer would otherwise keep from the lock for a whole time slice.
+    right_of_way: Mutex<()>,
     /// Background work that finds the lock taken asks its holder to seal.
     is_seal_requested: AtomicBool,
     /// The size of the open memtables, for those who do not hold the lock.
@@ -79,6 +81,7 @@ impl Committer {
         };
         Self {
             state: Mutex::new(state),
+            right_of_way: Mutex::new(()),
             is_seal_requested: AtomicBool::new(false),
             open_bytes: AtomicUsize::new(0),
             stalls: StallCounts::default(),
@@ -93,6 +96,12 @@ impl Committer {
     #[inline]
     pub(crate) fn lock(&self, engine: &Engine) -> Result<CommitLock<'_>> {
         CommitLock::checked(self.state.lock(), engine)
+    }
+
+    /// Runs `act` with the lock, while commits that have not reached it yet stand back.
+    pub(crate) fn ahead_of_writers<T>(&self, engine: &Engine, act: impl FnOnce(CommitLock<'_>) -> T) -> Result<T> {
+        let _right_of_way = self.right_of_way.lock();
+        self.lock(engine).map(act)
     }
 
     /// Commits `ops` as one, after advancing event time to `advance` if that is given.
@@ -220,6 +229,9 @@ impl Committer {
                 };
                 self.stall(engine, Stall::WriteBuffers, patience, wait)?;
                 continue;
+            }
+            if self.right_of_way.is_locked() && patience == Patience::Waits {
+                drop(self.right_of_way.lock());
             }
             let mut lock =
                 if patience == Patience::Waits { self.lock(engine)? } else { self.lock_without_waiting(engine)? };
