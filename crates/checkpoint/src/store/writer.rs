@@ -36,7 +36,8 @@ pub struct StoreWriter {
     spare: HashMap<TableId, Location>,
     /// Every object that is this writer's to remove once nothing needs it.
     owned: BTreeSet<String>,
-    published: u64,
+    /// How many more checkpoints are published before orphans are looked for.
+    until_sweep: u64,
 }
 
 impl StoreWriter {
@@ -53,7 +54,7 @@ impl StoreWriter {
             contents: HashMap::new(),
             spare: HashMap::new(),
             owned: BTreeSet::new(),
-            published: 0,
+            until_sweep: 0,
         };
         let present: HashSet<_> = store.backend.list()?.into_iter().collect();
         for listed in &writer.head.checkpoints {
@@ -188,8 +189,8 @@ impl StoreWriter {
             manifest_bytes: bytes.len() as u64,
         });
         self.publish(head)?;
-        self.published += 1;
-        if self.published.is_multiple_of(CHECKPOINTS_BETWEEN_SWEEPS) {
+        self.until_sweep = self.until_sweep.saturating_sub(1);
+        if self.until_sweep == 0 {
             self.sweep();
         }
         Ok(manifest)
@@ -318,9 +319,11 @@ impl StoreWriter {
         });
     }
 
-    fn sweep(&self) {
-        if let Err(error) = self.store.collect_garbage() {
-            tracing::warn!(%error, "cannot remove what earlier writers left yet");
+    /// One that fails, as it does until a damaged manifest is retired, is tried again after each checkpoint.
+    fn sweep(&mut self) {
+        match self.store.collect_garbage() {
+            Ok(_) => self.until_sweep = CHECKPOINTS_BETWEEN_SWEEPS,
+            Err(error) => tracing::warn!(%error, "cannot remove what earlier writers left yet"),
         }
     }
 }
@@ -331,7 +334,7 @@ fn claim(store: &CheckpointStore, writer: String) -> Result<(Head, HeadVersion)>
         let (found, expected) = store.read_head()?.unzip();
         let found = found.unwrap_or_default();
         let head = Head {
-            epoch: found.epoch + 1,
+            epoch: found.epoch + u64::from(found.writer != writer),
             writer: writer.clone(),
             revision: found.revision + 1,
             next_id: found.next_id.max(1),
@@ -344,7 +347,10 @@ fn claim(store: &CheckpointStore, writer: String) -> Result<(Head, HeadVersion)>
             let message = "the store ignores conditional writes, and so could not keep a stale writer out";
             return Err(Error::unsupported(message).in_file(&store.place()));
         }
-        return Ok((head, version));
+        // Creating the head has tried only the condition that there is none. Some stores honour no other.
+        if expected.is_some() {
+            return Ok((head, version));
+        }
     }
     Err(Error::new(ErrorKind::Busy, "the store's head keeps changing").in_file(&store.place()))
 }
