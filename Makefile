@@ -8,7 +8,8 @@ ARGS ?=
 bench bench-checkpoint bench-budget: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
-.PHONY: demo test simulate kills lint lint-benches lint-fuzz doc bench bench-compaction bench-checkpoint bench-budget
+.PHONY: demo test test-s3 simulate kills lint lint-s3 lint-benches lint-fuzz doc
+.PHONY: bench bench-compaction bench-checkpoint bench-budget
 
 # Loads, reads and checks a few million entries, with their speed. Then a job checkpoints, is killed, and is restored.
 demo:
@@ -16,6 +17,10 @@ demo:
 
 test:
 	$(CARGO) test --workspace --locked $(ARGS)
+
+# Runs the checkpoint store's tests on SeaweedFS, which micromamba installs under target/ if `weed` is not on the PATH.
+test-s3:
+	CARGO=$(CARGO) scripts/test-s3 $(ARGS)
 
 # Crashes and fails seeded workloads on a simulated machine, from the seed SEED on, until POINTS points have passed.
 # Then it does the same to jobs that checkpoint, fail over and are rescaled, for CHECKPOINT_POINTS.
@@ -57,6 +62,9 @@ fuzz-coverage: fuzz-seeds
 lint: lint-benches $(if $(wildcard fuzz/Cargo.toml),lint-fuzz)
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+
+lint-s3:
+	$(CARGO) clippy -p ebbdb-checkpoint -p ebbdb-cli --features s3 --all-targets --locked --profile unoptimised -- -D warnings
 
 lint-benches: features = $(peers)
 lint-benches lint-fuzz: lint-%:

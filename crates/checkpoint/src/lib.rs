@@ -15,6 +15,8 @@ mod restore;
 mod store;
 mod transfer;
 
+#[cfg(feature = "s3")]
+pub use backend::S3Settings;
 pub use backend::{Backend, HeadVersion, Upload};
 pub use lineage::{Cut, Lineage, Selection};
 pub use manifest::{CheckpointFile, CheckpointManifest, Figures, Location, METADATA_BYTES_MAX};

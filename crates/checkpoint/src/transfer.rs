@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// A huge page, so that the kernel can cache a restored table in those.
-const PIECE_BYTES: u64 = 2 << 20;
+pub(crate) const PIECE_BYTES: u64 = 2 << 20;
 
 /// Takes the pieces of a file in order.
 pub(crate) type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;

@@ -1,6 +1,8 @@
 //! Where a store's bytes are kept.
 
 mod directory;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::any::Any;
 use std::ops::Range;
@@ -9,6 +11,8 @@ use std::path::PathBuf;
 use ebbdb_base::Result;
 
 pub(crate) use self::directory::{DirectoryBackend, FileUpload};
+#[cfg(feature = "s3")]
+pub use self::s3::S3Settings;
 
 /// Objects that never change, and one head record that is replaced only by compare-and-swap.
 ///

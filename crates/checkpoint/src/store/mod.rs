@@ -41,13 +41,18 @@ pub struct Collected {
 }
 
 impl CheckpointStore {
-    /// The store at a directory's path, or with the `s3` feature at an `s3://bucket/prefix` address.
+    /// The store at a directory's path, or with the `s3` feature at an `s3://bucket/prefix` address, with the AWS
+    /// settings in the environment.
     pub fn open(address: impl AsRef<Path>) -> Result<Self> {
         let address = address.as_ref();
         match address.to_str().and_then(|address| address.split_once("://")) {
             None => Self::in_directory(address, Env::default()),
+            #[cfg(feature = "s3")]
+            Some(("s3", rest)) => Self::in_s3(&format!("s3://{rest}"), &crate::S3Settings::from_env()),
+            #[cfg(not(feature = "s3"))]
+            Some(("s3", _)) => Err(Error::unsupported("an s3:// address needs a build with the feature `s3`")),
             // The rest is not repeated, because it may hold a password.
-            Some((scheme, _)) => Err(Error::unsupported(format!("this build has no store for {scheme}:// addresses"))),
+            Some((scheme, _)) => Err(Error::unsupported(format!("a store is a path or s3://, not {scheme}://"))),
         }
     }
 
@@ -59,6 +64,11 @@ impl CheckpointStore {
     /// The store on any back end.
     pub fn on(backend: impl Backend) -> Self {
         Self { backend: Arc::new(backend) }
+    }
+
+    /// What keeps its bytes, for a back end that wraps another. Changing anything through it can damage the store.
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
     }
 
     /// Where it is.
@@ -162,7 +172,7 @@ impl CheckpointStore {
     fn with_steady_head<T>(&self, mut read: impl FnMut(&Head) -> Result<T>) -> Result<T> {
         let current = || Ok::<_, Error>(self.read_head()?.map(|(head, _)| head).unwrap_or_default());
         let mut head = current()?;
-        for _ in 1..TRIES_BESIDE_A_WRITER {
+        for _ in 0..TRIES_BESIDE_A_WRITER {
             let error = match read(&head) {
                 Err(error) if error.kind() == ErrorKind::Corruption => error,
                 result => return result,
@@ -172,7 +182,7 @@ impl CheckpointStore {
                 return Err(error);
             }
         }
-        read(&head)
+        Err(Error::new(ErrorKind::Busy, "the store's head keeps changing").in_file(&self.place()))
     }
 
     fn read_head(&self) -> Result<Option<(Head, HeadVersion)>> {

@@ -35,6 +35,8 @@ mod savepoint;
 mod uploader;
 
 pub use ebbdb_base::TableId;
+#[cfg(feature = "s3")]
+pub use ebbdb_checkpoint::S3Settings;
 pub use ebbdb_checkpoint::{
     Backend, CheckpointFile, CheckpointManifest, CheckpointStore, Collected, Figures, HeadVersion, Listed, Location,
     METADATA_BYTES_MAX, Upload,

@@ -1,0 +1,10 @@
+//! What every back end must pass.
+
+mod backend;
+mod damage;
+mod fencing;
+mod notices;
+mod rescale;
+mod restore;
+mod uploads;
+mod watched;
