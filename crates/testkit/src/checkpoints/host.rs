@@ -33,6 +33,12 @@ fn judge<T>(world: &World, outcome: ebbdb::Result<T>) -> Result<Option<T>, Viola
     }
 }
 
+/// The runner counts the files on the whole disk, so none may stay of a local checkpoint or a savepoint.
+pub(super) fn remove_copy(world: &World) {
+    let files = world.fs.files().into_iter().filter(|file| file.starts_with(COPY_PATH));
+    files.for_each(|file| world.fs.remove(file).expect("it was just listed"));
+}
+
 impl Host {
     pub fn is_idle(&self) -> bool {
         self.barriers.is_empty() && self.checkpoint.is_none()
@@ -126,9 +132,8 @@ impl Copying {
         } else {
             self.check_unfinished(&image, moment, true)?;
         }
-        // The runner counts the files on the whole disk.
-        let copies = world.fs.files().into_iter().filter(|file| file.starts_with(COPY_PATH));
-        Ok(copies.into_iter().try_for_each(|file| world.fs.remove(file))?)
+        remove_copy(world);
+        Ok(())
     }
 
     fn check_unfinished(self, world: &World, moment: &Moment, is_retried: bool) -> Result<(), Violation> {

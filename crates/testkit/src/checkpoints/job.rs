@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebbdb::{Decision, FamilyOptions, Style};
 
-use super::host::Host;
+use super::host::{Host, remove_copy};
 use super::moment::Moment;
 use super::restoring::restore_from_store;
 use super::scene::Scene;
@@ -80,6 +80,7 @@ impl Job {
         let left = self.rng.one_in(2).then(|| {
             let world = self.runner.world().fork(crash);
             world.fs.set_capacity(None);
+            remove_copy(&world);
             (world, self.runner.history().cut(u64::MAX, crash))
         });
         let scene = self.scene.clone();
