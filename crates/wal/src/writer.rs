@@ -16,8 +16,6 @@ use crate::frame::{FRAME_BYTES, Frame};
 #[cfg(test)]
 use crate::interleavings::{AtomicU64, Condvar, Mutex};
 
-/// The log goes to the device in pieces of this size as it grows, so that the sync at its end is short.
-const WRITEBACK_BYTES: u64 = 2 << 20;
 const BUFFER_BYTES_KEPT: usize = 1 << 20;
 
 /// The appending end of a log. After any failure, its own or a sync's, it refuses all further work.
@@ -26,7 +24,6 @@ pub struct LogWriter {
     salt: u64,
     buffer: Vec<u8>,
     len: u64,
-    written_back: u64,
 }
 
 /// The part of a log that threads share in order to wait for a sync.
@@ -54,7 +51,7 @@ impl LogWriter {
             append_failure: OnceLock::new(),
             sync_failure: OnceLock::new(),
         };
-        let mut log = Self { shared: Arc::new(shared), salt: 0, buffer: kind.magic.to_vec(), len: 0, written_back: 0 };
+        let mut log = Self { shared: Arc::new(shared), salt: 0, buffer: kind.magic.to_vec(), len: 0 };
         log.append(|out| identity.encode(kind, out))?;
         log.salt = identity.salt();
         Ok(log)
@@ -83,11 +80,6 @@ impl LogWriter {
         shared.file.append(&self.buffer).trying("write", &shared.path)?;
         self.len += self.buffer.len() as u64;
         shared.appended.store(self.len, Release);
-        let whole = self.len - self.len % WRITEBACK_BYTES;
-        if whole > self.written_back {
-            shared.file.start_writeback(self.written_back, whole - self.written_back);
-            self.written_back = whole;
-        }
         Ok(())
     }
 

@@ -15,6 +15,8 @@ const COMPACTION_THREADS_MAX: usize = 4;
 pub(crate) enum Lane {
     Flush,
     Compaction,
+    /// Syncs of growing logs, which only wait for the disk.
+    Log,
 }
 
 /// When a worker wants its next turn.
@@ -34,7 +36,7 @@ pub(crate) trait Worker: Send + Sync {
 /// Threads that give workers turns. They end when this is dropped.
 #[derive(Default)]
 pub(crate) struct Pool {
-    lanes: [Arc<Queue>; 2],
+    lanes: [Arc<Queue>; 3],
     threads: Vec<JoinHandle<()>>,
 }
 
@@ -62,8 +64,9 @@ impl Pool {
         let mut pool = Self::default();
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let compacting = (cores / 2).clamp(1 + usize::from(is_shared), COMPACTION_THREADS_MAX);
-        let threads = [("ebbdb-flush", if is_shared { compacting } else { 1 }), ("ebbdb-compact", compacting)];
-        for (lane, (name, count)) in [Lane::Flush, Lane::Compaction].into_iter().zip(threads) {
+        let threads =
+            [("ebbdb-flush", if is_shared { compacting } else { 1 }), ("ebbdb-compact", compacting), ("ebbdb-log", 1)];
+        for (lane, (name, count)) in [Lane::Flush, Lane::Compaction, Lane::Log].into_iter().zip(threads) {
             for _ in 0..count {
                 let queue = pool.lanes[lane as usize].clone();
                 let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || queue.serve(lane));

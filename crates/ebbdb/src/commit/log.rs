@@ -3,16 +3,19 @@
 //! Each log belongs to one generation of memtables, and goes when that is flushed. It is created by the generation's
 //! first logged commit, and named in the manifest before it takes a record, so a missing one is noticed.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use ebbdb_base::Result;
 use ebbdb_manifest::{Change, Edit, LogRecord};
 use ebbdb_wal::batch::{Header, Op};
 use ebbdb_wal::{LogIdentity, LogSync, LogWriter, WRITE_AHEAD_LOG};
+use parking_lot::Mutex;
 
-use crate::background::GenerationNo;
+use crate::background::{GenerationNo, Lane, Next};
 use crate::engine::{Engine, Install};
 use crate::open::log_path;
+
+const TRICKLE_BYTES: u64 = 4 << 20;
 
 /// The end of a log at some moment.
 #[derive(Clone)]
@@ -26,6 +29,20 @@ impl LogTail {
     #[track_caller]
     pub(crate) fn sync(&self) -> Result<()> {
         self.file.sync_through(self.len)
+    }
+}
+
+/// Syncs the open log in the background as it grows, so that the sync at its end, for which writers wait, is short.
+#[derive(Default)]
+pub(crate) struct Trickle(Mutex<(Weak<LogSync>, u64)>);
+
+impl Trickle {
+    pub(crate) fn work(&self, engine: &Engine) -> Next {
+        let (file, len) = std::mem::take(&mut *self.0.lock());
+        if let Some(Err(error)) = file.upgrade().map(|file| file.sync_through(len)) {
+            engine.fail(error);
+        }
+        Next::WhenWoken
     }
 }
 
@@ -123,12 +140,23 @@ impl Logs {
     }
 
     #[inline]
-    pub(super) fn append<'a>(&mut self, header: &Header<'_>, ops: impl Iterator<Item = Op<'a>>) -> Result<()> {
+    pub(super) fn append<'a>(
+        &mut self,
+        engine: &Engine,
+        header: &Header<'_>,
+        ops: impl Iterator<Item = Op<'a>>,
+    ) -> Result<()> {
         let (_, log) = self.open.as_mut().expect("a log is prepared before a logged commit");
+        let before = log.size();
         log.append(|out| {
             header.encode(out);
             ops.for_each(|op| op.encode(out));
-        })
+        })?;
+        if log.size() / TRICKLE_BYTES > before / TRICKLE_BYTES {
+            *engine.committer.trickle.0.lock() = (Arc::downgrade(&log.syncer()), log.size());
+            engine.wake(Lane::Log);
+        }
+        Ok(())
     }
 
     pub(super) fn seal(&mut self) -> Option<SealedLog> {

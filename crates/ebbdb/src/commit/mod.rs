@@ -17,7 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub(crate) use self::buffers::{Buffers, jittered};
 pub(crate) use self::log::SealedLog;
-use self::log::{Logs, Readiness};
+use self::log::{Logs, Readiness, Trickle};
 pub(crate) use self::room::WriteBuffers;
 use self::stalls::{Pacer, StallCounts};
 use crate::Durability;
@@ -44,6 +44,7 @@ pub(crate) struct Committer {
     is_seal_requested: AtomicBool,
     /// The size of the open memtables, for those who do not hold the lock.
     open_bytes: AtomicUsize,
+    pub(crate) trickle: Trickle,
     pub(crate) stalls: StallCounts,
 }
 
@@ -84,6 +85,7 @@ impl Committer {
             right_of_way: Mutex::new(()),
             is_seal_requested: AtomicBool::new(false),
             open_bytes: AtomicUsize::new(0),
+            trickle: Trickle::default(),
             stalls: StallCounts::default(),
         }
     }
@@ -164,7 +166,7 @@ impl Committer {
         // The outcome of a failed write is unknown, so its numbers are not given out again.
         (state.last_seq, state.has_changes) = (header.last_seq(), true);
         if durability != Durability::Unlogged
-            && let Err(error) = state.logs.append(&header, ops.clone())
+            && let Err(error) = state.logs.append(engine, &header, ops.clone())
         {
             lock.seal(engine);
             return Err(engine.fail(error));
