@@ -16,6 +16,7 @@ subjects() {
     log) echo wal/src/{reader,frame,batch}.rs ebbdb/src/open/recovery.rs ;;
     batch) echo wal/src/batch.rs ebbdb/src/commit/buffers.rs ;;
     manifest) echo manifest/src/{encoding,edit,file,run}.rs ebbdb/src/open/recovery.rs ;;
+    checkpoint) echo checkpoint/src/{document,json,store/head,restore/mod,restore/rescale}.rs ;;
     model) echo compaction/src/{retain,merge,job}.rs ebbdb/src/read/{get,cursor}.rs ;;
   esac
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use ebbdb_fuzz::{batch, log, manifest, model, table};
+use ebbdb_fuzz::{batch, checkpoint, log, manifest, model, table};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let corpus = PathBuf::from(env::args_os().nth(1).ok_or("usage: seeds CORPUS_DIR")?);
@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("log", log::seeds()?),
         ("batch", batch::seeds()?),
         ("manifest", manifest::seeds()?),
+        ("checkpoint", checkpoint::seeds()?),
         ("model", model::seeds()),
     ];
     for (target, seeds) in targets {

@@ -42,7 +42,7 @@ pub fn replace_records<'a>(world: &World, path: &Path, kind: FileKind, records: 
     records.into_iter().for_each(|record| log.append(|out| out.extend_from_slice(record)).unwrap());
 }
 
-fn builder(world: &World) -> DbBuilder {
+pub fn builder(world: &World) -> DbBuilder {
     let small = Tuning::for_memory(1 << 20).expect("it is the least allowed");
     let tuning = Tuning { table_bytes_least: 300, table_bytes_most: 600, has_threads: false, ..small };
     Db::builder().env(world.env()).tuning(tuning).comparator(Descending)

@@ -4,6 +4,7 @@
 //! error; a panic, a hang or a large allocation is a fault.
 
 pub mod batch;
+pub mod checkpoint;
 mod database;
 pub mod extremes;
 pub mod log;

@@ -224,6 +224,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<CheckpointManifest> {
     if !manifest.files.is_sorted_by(|left, right| left.id < right.id) {
         return Err(bad("lists its files out of order, or one of them twice"));
     }
+    if !body.families.is_sorted_by(|left, right| left.id < right.id) {
+        return Err(bad("lists its families out of order, or one of them twice"));
+    }
     let mut catalog = Catalog {
         id: DbId(u128::from_be_bytes(hex_number(&body.database)?)),
         time_source: if body.has_event_time { TimeSource::Event } else { TimeSource::System },
@@ -241,13 +244,10 @@ pub(crate) fn read(bytes: &[u8]) -> Result<CheckpointManifest> {
         let is_distinct = names.insert(record.name.clone()) && own.into_iter().all(|table| tables.insert(table));
         let is_past =
             record.entries().map(|entry| entry.seqs.1).chain([record.ttl.last_change()]).all(|seq| seq <= catalog.seq);
-        if !is_distinct
-            || !is_past
-            || id.0 >= catalog.next_family
-            || catalog.families.insert(id, Arc::new(record)).is_some()
-        {
+        if !is_distinct || !is_past || id.0 >= catalog.next_family {
             return Err(bad("has a family that contradicts the rest"));
         }
+        catalog.families.insert(id, Arc::new(record));
     }
     manifest.catalog = catalog;
     Ok(manifest)

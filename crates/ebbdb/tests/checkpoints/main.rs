@@ -2,8 +2,8 @@
 #![allow(clippy::disallowed_methods, reason = "these tests use real files and threads")]
 
 mod fixture;
+mod forged;
 mod local;
-mod paths;
 mod store;
 #[allow(dead_code, reason = "the engine's tests use the rest")]
 #[path = "../engine/support.rs"]

@@ -1,4 +1,4 @@
-//! No name in a manifest or a head leads outside the store or the target, even under a right checksum.
+//! Manifests and heads that are wrong under a right checksum. No name in one leads outside the store or the target.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +30,7 @@ fn stray_names() -> [String; 8] {
 fn stored(world: &World) -> Result<(CheckpointStore, CheckpointManifest)> {
     let (db, data) = create(stepped(world), plain())?;
     fill(&data, 0..10)?;
+    db.family("empty", plain())?;
     let store = CheckpointStore::in_directory("/store", world.env())?;
     let manifest = checkpoint(&db.checkpointer(&store, Default::default())?)?;
     db.close()?;
@@ -102,5 +103,14 @@ fn a_head_with_a_path_for_a_manifest_is_refused() -> Result<()> {
         change_head(&store, "/checkpoints/0/manifest", json!(name));
         assert_fails(use_confined(&world, &store), ErrorKind::Corruption, "contradicts itself");
     }
+    Ok(())
+}
+
+#[test]
+fn a_manifest_whose_families_are_out_of_order_is_refused() -> Result<()> {
+    let document = stored(&World::new(1))?.1.to_json();
+    let families = &serde_json::from_slice::<Value>(&document).unwrap()["body"]["families"];
+    let swapped = with(&document, "/families", json!([families[1], families[0]]));
+    assert_fails(CheckpointManifest::from_json(&swapped), ErrorKind::Corruption, "families out of order");
     Ok(())
 }
