@@ -9,7 +9,7 @@ use ebbdb_base::{Result, Timestamp};
 use ebbdb_manifest::TimeSource;
 
 use crate::engine::Engine;
-use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Resources, Snapshot, Stall};
+use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Resources, Snapshot};
 
 /// An open database. Clones share it.
 ///
@@ -59,11 +59,6 @@ impl Db {
     /// The budgets that it runs under, through which they can be changed.
     pub fn resources(&self) -> Resources {
         Resources(self.engine().resources.clone())
-    }
-
-    /// How often writers have been slowed or stopped for `cause` since it was opened, and for how long in all.
-    pub fn stalls(&self, cause: Stall) -> (u64, Duration) {
-        self.engine().committer.stalls.get(cause)
     }
 
     /// The family of this name, which is created if there is none. Options that are set change the stored ones.

@@ -84,8 +84,12 @@ impl Flusher {
     pub(crate) fn enqueue(&self, engine: &Engine, generation: Generation) {
         // One more, so that an empty generation counts too.
         self.sealed_bytes.fetch_add(generation.charge.bytes() + 1, SeqCst);
+        let is_for_barrier = generation.barrier.is_some();
         self.state.lock().sealed.push_back(Arc::new(generation));
-        engine.wake(Lane::Flush);
+        // A barrier sees to that itself, once it has let go of its locks.
+        if !is_for_barrier {
+            engine.wake(Lane::Flush);
+        }
     }
 
     #[inline]

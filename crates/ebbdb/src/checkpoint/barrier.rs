@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::restore::link_into;
 use super::savepoint::write_savepoint;
-use crate::background::GenerationNo;
+use crate::background::{GenerationNo, Lane};
 use crate::{Db, Progress};
 
 /// Where the flush of a barrier's generation leaves the tree that it made.
@@ -65,7 +65,12 @@ pub struct Checkpoint {
 impl Db {
     /// Fixes the contents of a checkpoint, and returns without any I/O. `metadata`, of up to 16 MiB, goes with it.
     pub fn barrier(&self, metadata: impl Into<Vec<u8>>) -> Result<Barrier> {
-        let (engine, metadata) = (self.engine(), metadata.into());
+        self.seal_for_barrier(metadata.into()).inspect(|_| self.engine().wake(Lane::Flush))
+    }
+
+    /// The caller must have the flush started.
+    pub(super) fn seal_for_barrier(&self, metadata: Vec<u8>) -> Result<Barrier> {
+        let engine = self.engine();
         if metadata.len() > METADATA_BYTES_MAX {
             return Err(Error::invalid(format!("{} bytes of metadata are over the limit of 16 MiB", metadata.len())));
         }

@@ -12,6 +12,7 @@ use super::Pending;
 use super::pending::Ticket;
 use super::uploader::{Queue, Request, Uploader};
 use crate::Db;
+use crate::background::Lane;
 
 /// Each one that waits holds tables on the local disk.
 const UPLOADS_WAITING_MAX: usize = 16;
@@ -112,7 +113,11 @@ impl Checkpointer {
         if id < queue.next_id || id == u64::MAX {
             return Err(Error::invalid(format!("a checkpoint's id must rise: {id} is not at least {}", queue.next_id)));
         }
-        let barrier = self.uploader.db.barrier(metadata)?;
+        let barrier = self.uploader.db.seal_for_barrier(metadata)?;
+        // An idle uploader starts the flush. Of two threads woken at once, one tends to take the caller's core.
+        if queue.is_serving {
+            self.uploader.db.engine().wake(Lane::Flush);
+        }
         queue.next_id = id + 1;
         let pending = self.enqueue(&mut queue, id, |ticket| Request::Upload { id, barrier, ticket });
         queue.uploads.push_back((id, pending.ticket.clone()));

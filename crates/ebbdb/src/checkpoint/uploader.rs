@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use super::pending::Ticket;
 use super::{Barrier, Checkpoint};
 use crate::Db;
-use crate::background::catching_panics;
+use crate::background::{Lane, catching_panics};
 
 pub(super) enum Request {
     Upload { id: u64, barrier: Barrier, ticket: Arc<Ticket<CheckpointManifest>> },
@@ -35,6 +35,8 @@ pub(super) struct Queue {
     pub(super) next_id: u64,
     /// Why the last checkpoint that nobody aborted failed, if it did.
     pub(super) failure: Option<Error>,
+    /// Whether it has taken a request since it last found none.
+    pub(super) is_serving: bool,
     pub(super) is_closing: bool,
 }
 
@@ -63,7 +65,8 @@ impl Uploader {
         loop {
             self.has_requests
                 .wait_while(&mut self.queue.lock(), |queue| queue.requests.is_empty() && !queue.is_closing);
-            if !self.step() && self.queue.lock().is_closing {
+            while self.step() {}
+            if self.queue.lock().is_closing {
                 return;
             }
         }
@@ -72,7 +75,12 @@ impl Uploader {
     /// Serves one request, if there is one.
     pub(super) fn step(&self) -> bool {
         let mut work = self.work.lock();
-        let Some(request) = self.queue.lock().requests.pop_front() else { return false };
+        let mut queue = self.queue.lock();
+        let request = queue.requests.pop_front();
+        queue.is_serving = request.is_some();
+        drop(queue);
+        let Some(request) = request else { return false };
+        self.db.engine().wake(Lane::Flush);
         match request {
             Request::Upload { id, barrier, ticket } => {
                 let outcome = catching_panics("checkpoint", || work.upload(&self.db, id, barrier, &ticket));

@@ -76,7 +76,7 @@ fn the_owners_together_stay_within_the_budget_and_the_cache_borrows_what_is_free
         most_buffered = most_buffered.max(memory.write_buffer_bytes);
     }
     assert!((3 * MIB..5 * MIB).contains(&(most_buffered as usize)), "{most_buffered}");
-    assert!(families.iter().any(|family| family.db().stalls(Stall::WriteBuffers).0 > 0));
+    assert!(families.iter().any(|family| stalls(family.db(), Stall::WriteBuffers).count > 0));
 
     resources.set_memory(2 * MIB)?;
     families.iter().for_each(|family| run_background(family.db()));
@@ -155,7 +155,7 @@ fn a_write_that_must_not_wait_gets_the_reason_and_changes_nothing() -> Result<()
         stall
     });
     assert_eq!(stall.and_then(|error| error.stall()), Some(Stall::Compaction));
-    assert_eq!(db.stalls(Stall::Compaction).0, 1);
+    assert_eq!(stalls(&db, Stall::Compaction).count, 1);
 
     fill(&data.with_durability(Durability::Logged), [1])?;
     let (db, data) = reopen(stepped(&world.fork(Crash::Process)))?;

@@ -158,6 +158,10 @@ pub fn idle(world: &World, db: &Db, duration: Duration) {
     }
 }
 
+pub fn stalls(db: &Db, cause: ebbdb::Stall) -> ebbdb::monitor::StallStats {
+    db.stats().unwrap().stalls.into_iter().find(|stalls| stalls.cause == cause).unwrap()
+}
+
 /// The name and the bytes of every file.
 pub fn disk_image(world: &World) -> BTreeMap<PathBuf, Vec<u8>> {
     world.fs.files().into_iter().map(|path| (path.clone(), world.fs.read(path).unwrap())).collect()

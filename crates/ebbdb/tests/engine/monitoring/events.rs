@@ -102,7 +102,7 @@ fn stalls_add_up_to_their_count() -> Result<()> {
         slow_down(&world, ".sst", MINUTE / 600);
         fill(&data, 0..3000)?;
         pass(&world, &db, MINUTE);
-        counted = db.stalls(Stall::WriteBuffers).1;
+        counted = stalls(&db, Stall::WriteBuffers).duration;
         db.close()
     })?;
     let stalls = events.iter().filter_map(|event| match event {
