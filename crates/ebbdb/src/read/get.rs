@@ -67,9 +67,20 @@ impl<'a> Get<'a> {
         }
 
         toll::charge(self.family, view, toll::GET_BYTES);
-        // Every filter is asked before any answer is needed, so that their cache misses overlap.
-        for runs in view.tree.runs.chunks(PROBES_MAX) {
-            let mut probes = [None; PROBES_MAX];
+        // A family at rest is often one run, which need not pay for room for many probes.
+        if view.tree.runs.len() == 1 {
+            self.in_tables::<1, T>(hash, read)
+        } else {
+            self.in_tables::<PROBES_MAX, T>(hash, read)
+        }
+    }
+
+    /// Asks `PROBES` filters before any answer is needed, so that their cache misses overlap.
+    #[inline]
+    fn in_tables<const PROBES: usize, T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let Self { view, lens, key, .. } = *self;
+        for runs in view.tree.runs.chunks(PROBES) {
+            let mut probes = [None; PROBES];
             for (probe, run) in probes.iter_mut().zip(runs) {
                 *probe = run.slice_near(key).map(|slice| (slice, slice.table().probe(hash).ok()));
             }
