@@ -117,6 +117,11 @@ impl LogWriter {
 }
 
 impl LogSync {
+    /// Starts writing the first `len` bytes to the device, so that a later sync is short. Promises nothing.
+    pub fn start_writeback(&self, len: u64) {
+        self.file.start_writeback(0, len);
+    }
+
     /// Returns once the first `len` bytes survive a power cut. Threads that wait together share one sync.
     #[track_caller]
     pub fn sync_through(&self, len: u64) -> Result<()> {

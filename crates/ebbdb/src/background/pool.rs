@@ -15,7 +15,7 @@ const COMPACTION_THREADS_MAX: usize = 4;
 pub(crate) enum Lane {
     Flush,
     Compaction,
-    /// Syncs of growing logs, which only wait for the disk.
+    /// The write-back of growing logs.
     Log,
 }
 

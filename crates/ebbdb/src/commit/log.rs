@@ -32,16 +32,14 @@ impl LogTail {
     }
 }
 
-/// Syncs the open log in the background as it grows, so that the sync at its end, for which writers wait, is short.
+/// Writes the open log back in the background as it grows, so that the sync at its end, for which writers wait, is short.
 #[derive(Default)]
 pub(crate) struct Trickle(Mutex<(Weak<LogSync>, u64)>);
 
 impl Trickle {
-    pub(crate) fn work(&self, engine: &Engine) -> Next {
+    pub(crate) fn work(&self) -> Next {
         let (file, len) = std::mem::take(&mut *self.0.lock());
-        if let Some(Err(error)) = file.upgrade().map(|file| file.sync_through(len)) {
-            engine.fail(error);
-        }
+        file.upgrade().inspect(|file| file.start_writeback(len - len % TRICKLE_BYTES));
         Next::WhenWoken
     }
 }

@@ -187,7 +187,7 @@ impl Worker for Engine {
         }
         match lane {
             Lane::Flush => self.flusher.work(self),
-            Lane::Log => self.committer.trickle.work(self),
+            Lane::Log => self.committer.trickle.work(),
             Lane::Compaction => {
                 self.monitor.report_stalls();
                 self.sampler.tick(self);
