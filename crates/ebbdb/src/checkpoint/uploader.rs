@@ -65,8 +65,6 @@ impl Uploader {
         loop {
             self.has_requests
                 .wait_while(&mut self.queue.lock(), |queue| queue.requests.is_empty() && !queue.is_closing);
-            // If waking has taken the core of the barrier's caller, it gets that back at once.
-            std::thread::yield_now();
             while self.step() {}
             if self.queue.lock().is_closing {
                 return;
