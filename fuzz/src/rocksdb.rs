@@ -46,7 +46,7 @@ pub fn run_table(input: &[u8]) {
     let (world, path) = (world_with([("table", input)]), Path::new("/rocks/table"));
     _ = count_entries(world.fs.open(path, Access::Sequential).expect("it was just written"));
     if let Ok(mut reader) = SstReader::open_in(&world.env(), path, None) {
-        while let Ok(Some(_)) = reader.next_change() {}
+        while let Ok(Some(_)) = reader.next() {}
     }
 }
 

@@ -57,6 +57,7 @@ pub type DirLock = Box<dyn Send + Sync>;
 
 /// How a file will be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Access {
     /// From front to back.
     Sequential,
@@ -134,6 +135,8 @@ impl fmt::Debug for Env {
     }
 }
 
+// Conveniences for ebbdb's own crates.
+#[doc(hidden)]
 impl Env {
     /// Makes the names in `dir` survive a power cut.
     #[track_caller]

@@ -67,6 +67,7 @@ pub enum Stall {
 
 impl Stall {
     /// Every cause.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::WriteBuffers, Self::Compaction, Self::Recovery, Self::Maintenance];
 }
 
@@ -131,6 +132,7 @@ impl Error {
 
     /// The [`ErrorKind::Busy`] of a write that must not wait.
     #[cold]
+    #[doc(hidden)]
     pub fn stalled(cause: Stall) -> Self {
         let mut error = Self::new(ErrorKind::Busy, format!("the write would have to wait: {cause}"));
         Arc::make_mut(&mut error.0).stall = Some(cause);
@@ -139,6 +141,7 @@ impl Error {
 
     /// An [`ErrorKind::Conflict`] over `key`.
     #[cold]
+    #[doc(hidden)]
     pub fn conflicted(conflict: Conflict, key: &[u8]) -> Self {
         let key = key[..key.len().min(64)].escape_ascii();
         let message = match conflict {
@@ -171,6 +174,7 @@ impl Error {
     /// For a file that the database needs: its absence is damage, not a failed call.
     #[cold]
     #[must_use]
+    #[doc(hidden)]
     pub fn required(mut self) -> Self {
         if self.io_kind() == Some(io::ErrorKind::NotFound) {
             let details = Arc::make_mut(&mut self.0);
@@ -183,6 +187,7 @@ impl Error {
     /// The [`ErrorKind::Stopped`] that later writes get, after this error has stopped a database.
     #[cold]
     #[must_use]
+    #[doc(hidden)]
     pub fn stopping(&self) -> Self {
         let message = format!("{}; this has stopped writes until the database is reopened", self.0.message);
         Self(Arc::new(Details { kind: ErrorKind::Stopped, message, ..Details::clone(&self.0) }))

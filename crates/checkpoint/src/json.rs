@@ -158,6 +158,7 @@ fn write_family(id: FamilyId, family: &FamilyRecord) -> Family {
             Style::Leveled => StyleName::Leveled,
             Style::Universal => StyleName::Universal,
             Style::Fifo { max_bytes, max_age } => StyleName::Fifo { max_bytes, max_age_ms: max_age.map(millis) },
+            style => unreachable!("{style:?} has no name in a checkpoint"),
         }),
         jitter_ms: jitter.map(millis),
         compaction_period_ms: compaction_period.map(millis),

@@ -47,6 +47,7 @@ pub struct CheckpointFile {
 
 /// Where in a store a file is. Small files share an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Location {
     /// The object's name.
     pub object: String,

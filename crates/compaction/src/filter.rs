@@ -4,6 +4,7 @@ use crate::Trigger;
 
 /// What a [`CompactionFilter`] makes of a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Decision {
     /// Leave it.
     Keep,

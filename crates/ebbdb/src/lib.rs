@@ -46,6 +46,7 @@ pub use api::{
     Batch, Db, DbBuilder, Durability, Family, FamilyOptions, KeyRange, Loader, MemoryUse, Reader, Reservation,
     Resources, Snapshot, TableInfo, TableReads, Verified, Write,
 };
+#[doc(hidden)]
 pub use api::{FileHold, StoredFamily};
 pub use changes::{Changes, Commit};
 pub use ebbdb_base::{
@@ -60,7 +61,7 @@ pub use monitor::{FamilyStats, Stats};
 pub use open::Recovery;
 pub use options_file::Options;
 pub use read::{Cursor, Iter};
-pub use repair::RepairReport;
+pub use repair::Repaired;
 pub use transaction::{Lock, Transaction, TransactionOptions};
 
 /// The outside world, for those who replace it: with a simulation, say, or an encrypting file system.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 /// How a family's tables are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Style {
     /// A few runs, each several times the size of the one above. The least disk and the fastest scans.
     Leveled,
@@ -17,6 +18,17 @@ pub enum Style {
         /// How long to keep data after it is flushed, by the system's clock.
         max_age: Option<Duration>,
     },
+}
+
+impl Style {
+    /// As a file of options spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Leveled => "leveled",
+            Self::Universal => "universal",
+            Self::Fifo { .. } => "fifo",
+        }
+    }
 }
 
 /// A family's options, apart from its comparator and its TTL.

@@ -14,6 +14,7 @@ const HALVING_TIME: Duration = Duration::from_secs(10);
 
 /// A limit on the bytes that flushes, compactions, uploads and restores write. The log is never limited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum IoLimit {
     /// No limit.
     #[default]

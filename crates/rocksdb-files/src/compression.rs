@@ -120,6 +120,7 @@ fn inflate(body: &[u8], dictionary: &[u8], plain: &mut [u8]) -> Result<usize, zl
 
 /// How written SST files are compressed. The RocksDB that reads them must have been built with the codec.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Compression {
     /// Not at all, which every build reads.
     None,

@@ -15,6 +15,7 @@ use crate::table::{Table, TableCursor, TableWriter};
 
 /// What a file does to one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Change<'a> {
     /// Sets its value.
     Put(&'a [u8]),
@@ -59,7 +60,7 @@ impl Ascent {
 /// writer.finish()?;
 ///
 /// let mut reader = SstReader::open(&path, None)?;
-/// assert_eq!(reader.next_change()?, Some((&b"apple"[..], Change::Put(b"green"))));
+/// assert_eq!(reader.next()?, Some((&b"apple"[..], Change::Put(b"green"))));
 /// # Ok::<(), ebbdb::Error>(())
 /// ```
 pub struct SstWriter {
@@ -179,7 +180,8 @@ impl SstReader {
     }
 
     /// The next key, in order, and what happens to it.
-    pub fn next_change(&mut self) -> Result<Option<(&[u8], Change<'_>)>> {
+    #[allow(clippy::should_implement_trait, reason = "`Iterator` cannot lend")]
+    pub fn next(&mut self) -> Result<Option<(&[u8], Change<'_>)>> {
         self.cursor.advance()?;
         let Some(Entry { key, tag, value }) = self.cursor.entry() else { return Ok(None) };
         let change = match tag.kind() {

@@ -41,9 +41,11 @@ pub use compression::Compression;
 pub use export::{EXPORT_INDEX, Export, ExportedFamily};
 pub use external::{Change, SstReader, SstWriter};
 pub use import::{Import, Imported, ImportedFamily, Note, ORIGINALS_FOLDER};
+#[doc(hidden)]
 pub use options::{FamilySection, OptionsFile, Section};
 pub use source::{Contents, Source, SourceFamily};
 pub use stock::{ReverseBytewise, StockOperator};
+#[doc(hidden)]
 pub use ttl::split_ttl_suffix;
 
 /// Knobs for this crate's own tests. They may change in any release.

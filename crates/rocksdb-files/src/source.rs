@@ -16,6 +16,7 @@ const OPTIONS_BYTES_MAX: usize = 128 << 20;
 
 /// What a directory holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Contents {
     /// A RocksDB database.
     RocksDb,
@@ -87,6 +88,7 @@ impl Source {
     }
 
     /// The latest OPTIONS file, if there is one.
+    #[doc(hidden)]
     pub fn options(&self) -> Result<Option<OptionsFile>> {
         let mut latest = None;
         for dir in self.homes()? {

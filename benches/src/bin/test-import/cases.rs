@@ -240,7 +240,7 @@ fn external_files(dir: &Path) -> Result<()> {
     let mut reader = SstReader::open(dir.join("theirs"), None)?;
     ensure!(reader.range_deletes().eq([(&b"a"[..], &b"c"[..])]));
     for expected in changes.map(Some).into_iter().chain([None]) {
-        ensure!(reader.next_change()? == expected, "RocksDB's file does not hold {expected:?}");
+        ensure!(reader.next()? == expected, "RocksDB's file does not hold {expected:?}");
     }
     Ok(())
 }

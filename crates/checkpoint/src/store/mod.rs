@@ -170,6 +170,7 @@ impl CheckpointStore {
 
     /// Takes the store over, and **removes** all but its latest `count` complete checkpoints. Any earlier writer of it
     /// fails from now on.
+    #[doc(hidden)]
     pub fn retain_latest(&self, count: usize) -> Result<()> {
         let mut writer = StoreWriter::take_over(self, &Env::default(), usize::MAX)?;
         writer.retain_latest(count)?;

@@ -98,12 +98,11 @@ fn forecast(family: &Family, stats: &FamilyStats) -> Result<Vec<(Duration, u64)>
 
 fn style(style: Style) -> String {
     match style {
-        Style::Leveled => "leveled".to_owned(),
-        Style::Universal => "universal".to_owned(),
         Style::Fifo { max_bytes, max_age } => {
             let size = max_bytes.map(|bytes| format!(", up to {}", HumanBytes(bytes))).unwrap_or_default();
             let age = max_age.map(|age| format!(", for {}", duration(age))).unwrap_or_default();
             format!("FIFO{size}{age}")
         }
+        _ => style.name().to_owned(),
     }
 }

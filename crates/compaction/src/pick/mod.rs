@@ -143,6 +143,7 @@ pub fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
             Style::Leveled => leveled::pick(tree, moment),
             Style::Universal => universal::pick(tree, moment),
             Style::Fifo { max_bytes, max_age } => fifo::pick(tree, moment, max_bytes, max_age),
+            style => unreachable!("{style:?} has no picker"),
         })
         .or_else(|| reclaim::expired(tree, moment))
         .or_else(|| reclaim::garbage(tree, moment, style))
@@ -188,6 +189,7 @@ pub fn excess_runs(tree: &Tree) -> usize {
         Style::Leveled => fresh_runs(tree).saturating_sub(leveled::FRESH_RUNS_MAX),
         Style::Universal => tree.runs.len().saturating_sub(universal::runs_max(tree)),
         Style::Fifo { .. } => tree.runs.len().saturating_sub(fifo::RUNS_MAX),
+        style => unreachable!("{style:?} has no picker"),
     };
     let restored = tree.runs.iter().filter(|run| run.tier() == Tier::Restored).count();
     excess.saturating_sub(restored)

@@ -114,7 +114,7 @@ impl Batch {
     }
 
     /// About how many bytes it holds.
-    pub fn size(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.ops.size()
     }
 
@@ -160,6 +160,6 @@ impl Batch {
 
 impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("writes", &self.len()).field("bytes", &self.size()).finish_non_exhaustive()
+        f.debug_struct("Batch").field("writes", &self.len()).field("bytes", &self.bytes()).finish_non_exhaustive()
     }
 }

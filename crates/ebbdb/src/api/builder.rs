@@ -14,7 +14,7 @@ use crate::engine::{MemoryBudget, SharedResources, Tuning};
 use crate::monitor::{Event, Listener};
 use crate::open::{Config, Directory, Mode, Registry, open};
 use crate::repair::repair;
-use crate::{Db, Durability, Options, Progress, RepairReport, Resources, StoredFamily, TableReads};
+use crate::{Db, Durability, Options, Progress, Repaired, Resources, StoredFamily, TableReads};
 
 /// Gathers options, and opens a [`Db`].
 ///
@@ -145,6 +145,7 @@ impl DbBuilder {
     ///
     /// `find` is given a family's name whenever its comparator is needed. It must give the same order each time, and
     /// must not call the database.
+    #[doc(hidden)]
     pub fn comparators_by_family(
         mut self,
         find: impl Fn(&str) -> Option<Arc<dyn Comparator>> + Send + Sync + 'static,
@@ -217,6 +218,7 @@ impl DbBuilder {
 
     /// The families of the database in `path`, in the order of their creation. This reads only the manifest, takes no
     /// lock and needs no comparator.
+    #[doc(hidden)]
     pub fn stored_families(&self, path: impl AsRef<Path>) -> Result<Vec<StoredFamily>> {
         let (catalog, _) = Directory::new(&self.env, path.as_ref())?.read_catalog()?;
         Ok(catalog
@@ -253,7 +255,7 @@ impl DbBuilder {
         source: impl AsRef<Path>,
         target: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
-    ) -> Result<RepairReport> {
+    ) -> Result<Repaired> {
         repair(source.as_ref(), target.as_ref(), self.config()?, &mut progress)
     }
 

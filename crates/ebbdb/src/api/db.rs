@@ -138,11 +138,13 @@ impl Db {
     }
 
     /// How far the system's clock has stepped forward, while the database waits to see whether the step lasts.
+    #[doc(hidden)]
     pub fn doubted_clock_step(&self) -> Option<Duration> {
         self.engine().timeline.doubted_step()
     }
 
     /// Creates the log now, so that the next logged commit does not have to. After a crash this waits for a flush.
+    #[doc(hidden)]
     pub fn start_log(&self) -> Result<()> {
         self.engine().committer.start_log(self.engine())
     }

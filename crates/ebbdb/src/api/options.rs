@@ -15,6 +15,7 @@ use crate::FamilyStats;
 /// After any crash the database holds whole batches only. Those that were logged are a prefix of the logged commits,
 /// and the others a prefix of the unlogged ones. A logged batch may outlive an earlier unlogged one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Durability {
     /// A power cut. Commits from several threads share one sync.
     Synced,
@@ -27,6 +28,7 @@ pub enum Durability {
 
 /// How gets and cursors read tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TableReads {
     /// Through memory mappings, which is fastest. If the device fails under such a read, the process gets a signal
     /// (`SIGBUS`) and not an error.
@@ -147,6 +149,7 @@ impl FamilyOptions {
     }
 
     /// Whether these would make a family lose data sooner than it does: by a first or shorter TTL, or a tighter FIFO.
+    #[doc(hidden)]
     pub fn would_destroy_data_of(&self, family: &FamilyStats) -> bool {
         fn is_tighter<T: Ord>(new: Option<T>, old: Option<T>) -> bool {
             new.is_some_and(|new| old.is_none_or(|old| new < old))

@@ -49,6 +49,7 @@ impl Db {
     ///
     /// It is for a program that copies the directory itself, starting with the manifest.
     /// [`checkpoint_to`](Self::checkpoint_to) is simpler.
+    #[doc(hidden)]
     pub fn hold_files(&self) -> FileHold {
         FileHold { _files: self.engine().store.hold_files(self.engine().env()) }
     }

@@ -50,7 +50,7 @@ impl Family {
     }
 
     /// About how much disk the keys in `range` take, live or not. Unflushed writes do not count.
-    pub fn size_of(&self, range: impl KeyRange) -> Result<u64> {
+    pub fn disk_bytes_in(&self, range: impl KeyRange) -> Result<u64> {
         let (view, span) = (self.state.view()?, span(&range));
         let slices = view.tree.runs.iter().flat_map(|run| run.slices_in(&span));
         let is_within = |slice: &Slice| span.covers(slice.span(), &view.tree.order);

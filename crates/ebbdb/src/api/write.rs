@@ -14,6 +14,7 @@ use crate::{Db, Durability};
 /// One write, with borrowed bytes: for [`Db::write`], and from [`Changes`](crate::Changes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are the arguments of the methods that are named")]
+#[non_exhaustive]
 pub enum Write<'a> {
     /// As [`Family::put_stamped`](crate::Family::put_stamped).
     Put { family: FamilyId, key: &'a [u8], value: &'a [u8], stamp: Stamp },

@@ -30,7 +30,7 @@ pub(super) const WHOLE: &[Field<Stats, Option<f64>>] = &[
     field("io_bytes", Counter, "What flushes, compactions, uploads and restores have written.",
         |stats| Some(stats.io_bytes as f64)),
     field("io_limit_bytes_per_second", Gauge, "The I/O limit.",
-        |stats| Some(stats.io_limit? as f64)),
+        |stats| Some(stats.io_limit_bytes_per_second? as f64)),
     field("disk_available_bytes", Gauge, "The room left on the file system.",
         |stats| Some(stats.disk?.available_bytes as f64)),
     field("disk_capacity_bytes", Gauge, "The size of the file system.",
@@ -58,7 +58,7 @@ pub(super) const WHOLE: &[Field<Stats, Option<f64>>] = &[
     field("last_checkpoint_bytes", Gauge, "What a restore of the last checkpoint fetches.",
         |stats| Some(stats.checkpoints.last?.full_bytes as f64)),
     field("last_checkpoint_reuse_ratio", Gauge, "The share of the last checkpoint that was in the store already.",
-        |stats| stats.checkpoints.reuse()),
+        |stats| stats.checkpoints.reuse_ratio()),
 ];
 
 /// A figure that comes in parts, which `label` tells apart.

@@ -1,6 +1,5 @@
 //! The figures as JSON.
 
-use ebbdb_manifest::Style;
 use serde_json::{Map, Value, json};
 
 use super::amounts::{AMOUNTS, RATIOS};
@@ -45,16 +44,11 @@ fn amounts_json(amounts: &Amounts) -> Map<String, Value> {
 }
 
 fn family_json(family: &FamilyStats) -> Map<String, Value> {
-    let style = match family.style {
-        Style::Leveled => "leveled",
-        Style::Universal => "universal",
-        Style::Fifo { .. } => "fifo",
-    };
     let levels = family.levels().into_iter().map(|(tables, bytes)| json!({ "tables": tables, "bytes": bytes }));
     let mut object = amounts_json(family);
     object.extend(members(json!({
         "name": family.name,
-        "style": style,
+        "style": family.style.name(),
         "ttl_seconds": number(family.ttl.map(|ttl| ttl.as_secs_f64())),
         "comparator": family.comparator,
         "merge_operator": family.merge_operator,

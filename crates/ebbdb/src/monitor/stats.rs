@@ -36,7 +36,7 @@ pub struct Stats {
     /// What has been written by the work that their I/O limit covers.
     pub io_bytes: u64,
     /// That limit, in bytes a second.
-    pub io_limit: Option<u64>,
+    pub io_limit_bytes_per_second: Option<u64>,
     /// How its writers have been held, for each cause.
     pub stalls: Vec<StallStats>,
     /// The room on its file system, if that says.
@@ -117,7 +117,7 @@ pub struct CheckpointStats {
 
 impl CheckpointStats {
     /// The share of the last checkpoint that was in the store already.
-    pub fn reuse(&self) -> Option<f64> {
+    pub fn reuse_ratio(&self) -> Option<f64> {
         self.last.and_then(|last| ratio(last.full_bytes - last.new_bytes, last.full_bytes))
     }
 }
@@ -150,7 +150,7 @@ impl Stats {
         Ok(Self {
             memory: resources.memory(),
             io_bytes: resources.io_bytes(),
-            io_limit: resources.io_limit().bytes_per_second(),
+            io_limit_bytes_per_second: resources.io_limit().bytes_per_second(),
             stalls: stalls.into(),
             path: engine.dir.path.clone(),
             time: engine.timeline.now(),

@@ -135,6 +135,7 @@ impl Cursor {
     }
 
     /// A new cursor that sees the family as this one does, and keeps within `range` in place of this one's bounds.
+    #[doc(hidden)]
     pub fn another(&self, range: impl KeyRange) -> Self {
         Self::new(self.scope().map(|scope| Scope { span: span(&range), prefix: None, ..scope.clone() }))
     }

@@ -8,7 +8,7 @@ use ebbdb_manifest::{Catalog, Change, Edit, MANIFEST, MANIFEST_NAME, TableEntry}
 use ebbdb_wal::{LogIdentity, LogReader, TornTail};
 
 use super::source::Source;
-use super::{Damage, Loss, RepairReport};
+use super::{Damage, Loss, Repaired};
 
 /// The empty record after each edit. Any edit is longer.
 const VOUCHER_BYTES: u64 = 16;
@@ -32,7 +32,7 @@ pub(super) struct Testimony {
 }
 
 impl Testimony {
-    pub(super) fn gather(source: &Source<'_>, report: &mut RepairReport) -> Result<Self> {
+    pub(super) fn gather(source: &Source<'_>, report: &mut Repaired) -> Result<Self> {
         let path = source.path.join(MANIFEST_NAME);
         let nothing = || Self { db: source.id, ..Self::default() };
         if !source.has_manifest {

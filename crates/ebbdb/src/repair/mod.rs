@@ -22,7 +22,7 @@ use ebbdb_sst::{BlockCache, SyncedTable, TableDir};
 
 use self::manifest::Testimony;
 use self::plan::{Contents, Plan, made_up_family};
-pub use self::report::{Damage, Guess, KeyBounds, Loss, RepairReport};
+pub use self::report::{Damage, Guess, KeyBounds, Loss, Repaired};
 use self::source::Source;
 use self::tables::{Home, Piece};
 use crate::Progress;
@@ -38,7 +38,7 @@ struct Repair<'a> {
     sizes: TableSizes,
     wall: Timestamp,
     written: Vec<SyncedTable>,
-    report: RepairReport,
+    report: Repaired,
     progress: Progress,
     listener: &'a mut dyn FnMut(Progress),
 }
@@ -48,7 +48,7 @@ pub(crate) fn repair(
     target: &Path,
     config: Config,
     listener: &mut dyn FnMut(Progress),
-) -> Result<RepairReport> {
+) -> Result<Repaired> {
     let Config { env, tuning, access, wants_event_time, registry, .. } = config;
     let (source, target) = (Directory::new(&env, source)?, Directory::new(&env, target)?);
     let relative = target.path().strip_prefix(source.path());
@@ -57,7 +57,7 @@ pub(crate) fn repair(
     }
     target.check_empty()?;
 
-    let mut report = RepairReport::default();
+    let mut report = Repaired::default();
     let source = Source::survey(&env, &source, &mut report)?;
     let testimony = Testimony::gather(&source, &mut report)?;
     let plan = if testimony.is_complete {
@@ -86,7 +86,7 @@ pub(crate) fn repair(
 }
 
 impl Repair<'_> {
-    fn run(mut self, plan: Plan) -> Result<(Catalog, RepairReport)> {
+    fn run(mut self, plan: Plan) -> Result<(Catalog, Repaired)> {
         self.take_stock(&plan);
         let Plan { mut catalog, contents, strays } = plan;
         catalog.id = DbId(self.dir.env.entropy.unique());

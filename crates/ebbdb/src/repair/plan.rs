@@ -10,7 +10,7 @@ use ebbdb_manifest::{Catalog, FamilyRecord, Origin, Tier, TimeSource};
 use super::manifest::Testimony;
 use super::source::{FoundTable, Source};
 use super::tables::Piece;
-use super::{Guess, RepairReport};
+use super::{Guess, Repaired};
 use crate::open::Registry;
 
 pub(super) struct Plan {
@@ -45,7 +45,7 @@ impl Plan {
         testimony: &Testimony,
         registry: &Registry,
         default_time_source: TimeSource,
-        report: &mut RepairReport,
+        report: &mut Repaired,
     ) -> Result<Self> {
         report.guesses.push(Guess::Shape);
         let mut catalog = known_families(source, testimony, report);
@@ -117,7 +117,7 @@ fn emptied(catalog: &Catalog) -> Catalog {
 /// Every family that is not known to be dropped, as the latest witness describes it.
 ///
 /// Tables go by their family's name, because one that came with a restore may have had another id for it.
-fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut RepairReport) -> Catalog {
+fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut Repaired) -> Catalog {
     let mut catalog = emptied(&testimony.catalog);
     let is_placed = |id| testimony.entries.get(id).is_some_and(|(family, _)| catalog.families.contains_key(family));
     let tables = source.tables.iter().filter(|(id, _)| !is_placed(*id));
@@ -171,7 +171,7 @@ fn narrow(whole: Span, limits: &[Vec<Span>], order: &KeyOrder) -> Vec<Span> {
     })
 }
 
-fn unlisted_piece(id: TableId, found: &FoundTable, report: &mut RepairReport) -> Piece {
+fn unlisted_piece(id: TableId, found: &FoundTable, report: &mut Repaired) -> Piece {
     let plain = Piece::plain(id, Span::ALL);
     let Some((origin, after)) = found.origin.as_ref().and_then(|origin| Some((origin, origin.loaded_after?))) else {
         return plain;

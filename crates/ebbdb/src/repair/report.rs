@@ -14,7 +14,7 @@ const KEY_BYTES_SHOWN: usize = 64;
 /// What [`DbBuilder::repair`](crate::DbBuilder::repair) saved, lost and had to guess.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct RepairReport {
+pub struct Repaired {
     /// The families of the new database, in the order of their creation.
     pub families: Vec<String>,
     /// The versions saved from tables, live or not.
@@ -31,7 +31,7 @@ pub struct RepairReport {
     pub unused_files: Vec<PathBuf>,
 }
 
-impl RepairReport {
+impl Repaired {
     /// Whether nothing was lost and nothing guessed, so that the new database holds just what the old one did.
     pub fn is_lossless(&self) -> bool {
         self.guesses.is_empty() && self.damage.iter().all(|damage| damage.loss == Loss::Nothing)

@@ -10,7 +10,7 @@ use ebbdb_manifest::{MANIFEST_NAME, Origin};
 use ebbdb_sst::{Salvage, Summary, TableDir};
 use ebbdb_wal::{LogIdentity, LogReader, WRITE_AHEAD_LOG};
 
-use super::{Damage, Loss, RepairReport};
+use super::{Damage, Loss, Repaired};
 use crate::open::{CURRENT, Directory, log_number_in};
 
 /// What a device fails to read at a time.
@@ -44,7 +44,7 @@ pub(super) struct FoundLog {
 }
 
 impl<'a> Source<'a> {
-    pub(super) fn survey(env: &'a Env, directory: &Directory<'_>, report: &mut RepairReport) -> Result<Self> {
+    pub(super) fn survey(env: &'a Env, directory: &Directory<'_>, report: &mut Repaired) -> Result<Self> {
         let _lock = directory.exclude_writers()?;
         let (path, names) = (directory.path().to_owned(), directory.names()?);
         let id = match directory.read_marker() {

@@ -161,6 +161,7 @@ impl Transaction {
     }
 
     /// As [`get_with`](Self::get_with), with its writes on top of what `reader` sees, whatever moment that is.
+    #[doc(hidden)]
     pub fn get_over<T>(
         &self,
         reader: &Reader,
@@ -195,6 +196,7 @@ impl Transaction {
     }
 
     /// As [`read`](Self::read), with its writes on top of what `reader` sees, whatever moment that is.
+    #[doc(hidden)]
     pub fn read_over(&self, reader: &Reader) -> Result<Reader> {
         reader.check_in(&self.db).map(|()| reader.under(self.draft.layer(reader.state())))
     }

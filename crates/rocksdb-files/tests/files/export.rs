@@ -17,7 +17,7 @@ fn read_back(world: &World, family: &ExportedFamily) -> Vec<(Vec<u8>, Vec<u8>)> 
     let mut entries = Vec::new();
     for name in &family.files {
         let mut reader = SstReader::open_in(&world.env(), &Path::new(OUT).join(name), None).unwrap();
-        while let Some((key, change)) = reader.next_change().unwrap() {
+        while let Some((key, change)) = reader.next().unwrap() {
             let Change::Put(value) = change else { panic!("an export holds {change:?}") };
             entries.push((key.to_vec(), value.to_vec()));
         }
@@ -108,7 +108,7 @@ fn single_files_check_their_order_and_their_kind() {
     let mut reader = SstReader::open_in(&env, path, reversed()).unwrap();
     assert!(reader.range_deletes().eq([(&b"z"[..], &b"a"[..])]));
     for expected in [Some((&b"b"[..], Change::Merge(b"1"))), Some((b"", Change::Delete)), None, None] {
-        assert_eq!(reader.next_change().unwrap(), expected);
+        assert_eq!(reader.next().unwrap(), expected);
     }
     assert_refused(
         SstReader::open_in(&env, Path::new("/rocks/000008.sst"), None),

@@ -66,7 +66,7 @@ fn finish_conversion(world: &World, originals: &BTreeMap<String, Vec<u8>>) -> Co
             assert_eq!(source(world).families().unwrap().len(), 1);
             assert!(source(world).options().unwrap().is_some());
         }
-        Contents::Other => {}
+        _ => assert_eq!(found, Contents::Other),
     }
     assert_eq!(import(world).in_place(|_| {}).unwrap().is_some(), found == Contents::RocksDb);
     // The call that finished it has made it durable.

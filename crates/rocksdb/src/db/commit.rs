@@ -55,6 +55,7 @@ impl Numbering {
             ebbdb::Write::DeleteRange { .. } => {
                 return Err(Error::unsupported("a batch cannot hold this range delete"));
             }
+            _ => return Err(Error::unsupported("a batch cannot hold this kind of write")),
         };
         Ok(Record::Write(self.number_of(family), write))
     }

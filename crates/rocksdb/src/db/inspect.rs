@@ -84,8 +84,10 @@ impl Handle {
 
     fn sizes(&self, ranges: &[Range]) -> Vec<u64> {
         let size_of = |Range { start_key, end_key }: &Range| match &self.history {
-            None => self.family.size_of(start_key..end_key),
-            Some(history) => self.family.size_of(history.span(Bound::Included(start_key), Bound::Included(end_key))),
+            None => self.family.disk_bytes_in(start_key..end_key),
+            Some(history) => {
+                self.family.disk_bytes_in(history.span(Bound::Included(start_key), Bound::Included(end_key)))
+            }
         };
         ranges.iter().map(|range| size_of(range).unwrap_or(0)).collect()
     }

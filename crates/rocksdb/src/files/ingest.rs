@@ -128,7 +128,7 @@ impl Load<'_> {
             self.loader().delete_range(start..end)?;
         }
         let mut first_key = None;
-        while let Some((key, change)) = file.next_change()? {
+        while let Some((key, change)) = file.next()? {
             // Files that follow one another make one sorted run.
             if first_key.is_none() && (self.loaders.is_empty() || !self.follows_last(key)) {
                 self.start_run()?;
@@ -184,6 +184,7 @@ impl Load<'_> {
                 let operand = if self.has_ttl_suffix { split_ttl_suffix(stored)?.0 } else { stored };
                 self.loader().merge(key, operand)
             }
+            _ => return Err(Error::unsupported("the file holds a kind of entry that cannot be ingested")),
         }?)
     }
 }

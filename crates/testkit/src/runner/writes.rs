@@ -17,6 +17,7 @@ pub(super) fn route_and_promise(durability: Durability) -> (Route, Promise) {
         Durability::Synced => (Route::Log, Promise::Logged),
         Durability::Logged => (Route::Log, Promise::Nothing),
         Durability::Unlogged => (Route::Flush, Promise::Nothing),
+        _ => unreachable!("the model does not know what {durability:?} promises"),
     }
 }
 

@@ -53,12 +53,7 @@ impl Tally {
         let kind = if image.crash == Crash::Process { "of the process" } else { "power cuts" };
         *self.crashes.entry(kind).or_default() += 1;
         self.chained_crashes += u64::from(earlier_crashes > 0);
-        let name = |style| match style {
-            Style::Leveled => "leveled",
-            Style::Universal => "universal",
-            Style::Fifo { .. } => "FIFO",
-        };
-        for style in styles.map(name).collect::<BTreeSet<_>>() {
+        for style in styles.map(Style::name).collect::<BTreeSet<_>>() {
             *self.expiring_styles.entry(style).or_default() += 1;
         }
         self.digest = image.digest(self.digest);

@@ -54,7 +54,7 @@ pub fn in_full(manifest: &CheckpointManifest, is_complete: bool, out: &mut Outpu
         out.report(format_args!("  {label:<9} {}", if value.is_empty() { "none" } else { &value }));
     }
     for file in &manifest.files {
-        let place = file.location.as_ref().map(|Location { object, offset }| format!("in {object} at {offset}"));
+        let place = file.location.as_ref().map(|Location { object, offset, .. }| format!("in {object} at {offset}"));
         out.report(format_args!(
             "  {:<9} {} {:>11}  {}",
             if file.is_new { "new file" } else { "reused" },

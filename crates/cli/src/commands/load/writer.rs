@@ -44,7 +44,7 @@ impl Writer {
             // The key is out of order.
             Some(Err(_)) | None => {
                 self.end_bulk()?;
-                if self.batch.put_stamped(family, key, value, stamp).size() >= BATCH_BYTES {
+                if self.batch.put_stamped(family, key, value, stamp).bytes() >= BATCH_BYTES {
                     self.batch.commit(Durability::Unlogged).map_err(|error| self.fail(error))?;
                 }
             }

@@ -116,7 +116,7 @@ fn the_database_has_its_stalls_snapshots_checkpoints_memory_and_disk() -> Result
     assert!(stall.count > 0 && stall.duration >= MINUTE, "{stall:?}");
     assert_eq!((stats.snapshots, stats.oldest_snapshot_age), (2, Some(HOUR)));
     let checkpoints = stats.checkpoints;
-    assert_eq!((checkpoints.stored, checkpoints.reuse()), (2, Some(1.0)));
+    assert_eq!((checkpoints.stored, checkpoints.reuse_ratio()), (2, Some(1.0)));
     assert_eq!((checkpoints.uploaded_bytes, checkpoints.reused_bytes), (whole.full_bytes, whole.full_bytes));
     assert!(stats.memory.write_buffer_bytes > 0 && stats.memory.mapped_bytes == stats.total.disk_bytes);
     assert_eq!(stats.disk.unwrap().available_bytes, 4711);

@@ -1,32 +1,19 @@
 //! Databases with a past: several families, overwrites, deletes, operands, expiry, and compactions half done.
 
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use std::time::Duration;
 
 use ebbdb::repair::{KeyBounds, Loss};
-use ebbdb::{Append, Bytes, Comparator, Db, DbBuilder, RepairReport, Result, Style, Timestamp};
+use ebbdb::{Append, Bytes, Db, DbBuilder, Repaired, Result, Style, Timestamp};
 use ebbdb_testkit::{Crash, Rng, World};
 
-use crate::support::{Contents, DIR, key, noise, plain, scan, stepped};
+use crate::support::{Contents, DIR, Descending, key, noise, plain, scan, stepped};
 
 pub const TTL: Duration = Duration::from_secs(1500);
 const KEYS: usize = 1500;
 
 pub type State = BTreeMap<String, Contents>;
-
-struct Descending;
-
-impl Comparator for Descending {
-    fn name(&self) -> &str {
-        "descending"
-    }
-
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        right.cmp(left)
-    }
-}
 
 pub fn builder(world: &World) -> DbBuilder {
     stepped(world).comparator(Descending)
@@ -88,7 +75,7 @@ pub fn differences<'a>(left: &'a State, right: &'a State) -> Vec<(&'a str, &'a [
 }
 
 /// The losses that name this key.
-pub fn losses_of<'a>(report: &'a RepairReport, name: &'a str, key: &[u8]) -> impl Iterator<Item = &'a Loss> {
+pub fn losses_of<'a>(report: &'a Repaired, name: &'a str, key: &[u8]) -> impl Iterator<Item = &'a Loss> {
     let key = Bytes::copy_from_slice(key);
     report.damage.iter().map(|damage| &damage.loss).filter(move |loss| match loss {
         Loss::Keys { family, range, .. } | Loss::RangeDeletes { family, range } if family == name => {

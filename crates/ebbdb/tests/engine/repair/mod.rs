@@ -7,7 +7,7 @@ mod salvage;
 
 use std::path::{Path, PathBuf};
 
-use ebbdb::{Db, RepairReport, Result};
+use ebbdb::{Db, Repaired, Result};
 use ebbdb_testkit::{Crash, World};
 
 use self::history::builder;
@@ -25,7 +25,7 @@ fn source_files(world: &World) -> Vec<(PathBuf, Vec<u8>)> {
 }
 
 /// Repairs, cuts the power, and opens the result. The source must be unchanged, and the result sound.
-fn repaired(world: &World) -> Result<(RepairReport, Db)> {
+fn repaired(world: &World) -> Result<(Repaired, Db)> {
     let before = source_files(world);
     let mut last = None;
     let report = builder(world).repair(DIR, TARGET, |progress| last = Some(progress))?;
