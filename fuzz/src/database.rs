@@ -7,10 +7,9 @@ use std::time::Duration;
 use ebbdb::testing::Tuning;
 use ebbdb::{Append, Counter, Db, DbBuilder, Durability, Family, FamilyOptions, Result, Style, Timestamp};
 use ebbdb_base::format::FileKind;
+use ebbdb_testkit::workload::Order;
 use ebbdb_testkit::{Crash, World};
 use ebbdb_wal::{LogReader, LogWriter};
-
-use crate::Descending;
 
 pub const DIR: &str = "/db";
 const STEPS_MAX: usize = 20;
@@ -45,7 +44,7 @@ pub fn replace_records<'a>(world: &World, path: &Path, kind: FileKind, records: 
 pub fn builder(world: &World) -> DbBuilder {
     let small = Tuning::for_memory(1 << 20).expect("it is the least allowed");
     let tuning = Tuning { table_bytes_least: 300, table_bytes_most: 600, has_threads: false, ..small };
-    Db::builder().env(world.env()).tuning(tuning).comparator(Descending)
+    Db::builder().env(world.env()).tuning(tuning).comparator(Order::Reversed)
 }
 
 fn build(is_event: bool) -> Result<World> {
@@ -54,7 +53,7 @@ fn build(is_event: bool) -> Result<World> {
     let (options, hour) = (FamilyOptions::default, Duration::from_secs(3600));
     let lists = db.family("lists", options().merge_operator(Append))?;
     let other = if is_event {
-        options().comparator("descending").style(Style::Fifo { max_bytes: Some(1 << 20), max_age: Some(hour) })
+        options().comparator("reversed").style(Style::Fifo { max_bytes: Some(1 << 20), max_age: Some(hour) })
     } else {
         options().jitter(hour).compaction_period(hour)
     };

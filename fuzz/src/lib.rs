@@ -14,24 +14,10 @@ pub mod model;
 pub mod rocksdb;
 pub mod table;
 
-use std::cmp::Ordering;
 use std::path::Path;
 
-use ebbdb::Comparator;
 use ebbdb_base::Fs;
 use ebbdb_testkit::World;
-
-struct Descending;
-
-impl Comparator for Descending {
-    fn name(&self) -> &str {
-        "descending"
-    }
-
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        right.cmp(left)
-    }
-}
 
 /// Creates or replaces a file.
 fn write_file(world: &World, path: &Path, bytes: &[u8]) {

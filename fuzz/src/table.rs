@@ -11,9 +11,10 @@ use ebbdb_base::{
 };
 use ebbdb_manifest::Origin;
 use ebbdb_sst::{Age, BlockCache, ReadPattern, Salvage, Table, TableDir, TableReader, TableWriter};
+use ebbdb_testkit::workload::Order;
 use ebbdb_testkit::{Rng, World};
 
-use crate::{Descending, write_file};
+use crate::write_file;
 
 const CUSTOM_ORDER: u8 = 1;
 const UNMAPPED: u8 = 2;
@@ -30,7 +31,8 @@ fn setting(world: &World, mode: u8) -> (Arc<TableDir>, KeyOrder) {
         cache: Arc::new(BlockCache::new(64 << 10)),
         index_memory: Default::default(),
     };
-    let order = if mode & CUSTOM_ORDER == 0 { KeyOrder::default() } else { KeyOrder::custom(Arc::new(Descending)) };
+    let order =
+        if mode & CUSTOM_ORDER == 0 { KeyOrder::default() } else { KeyOrder::custom(Arc::new(Order::Reversed)) };
     (Arc::new(dir), order)
 }
 

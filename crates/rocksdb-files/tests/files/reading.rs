@@ -1,11 +1,11 @@
 //! What RocksDB wrote imports to what it read.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb::{Comparator, Stamp};
 use ebbdb_rocksdb_files::{Contents, Note, StockOperator};
+use ebbdb_testkit::workload::Order::Caseless;
 
 use super::*;
 
@@ -90,18 +90,6 @@ fn only_committed_transactions_count() {
     let imported = import(&world).into_new(DB, |_| {}).unwrap();
     assert_eq!(pairs(builder(&world)), "early=once late=once plain=put");
     assert_eq!(imported.notes, [Note::UndecidedTransaction("undecided".into())]);
-}
-
-struct Caseless;
-
-impl Comparator for Caseless {
-    fn name(&self) -> &str {
-        "caseless"
-    }
-
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        left.to_ascii_lowercase().cmp(&right.to_ascii_lowercase())
-    }
 }
 
 #[test]
