@@ -8,10 +8,18 @@ use std::{fmt, io};
 
 use crate::{Bytes, IoContext, Result, platform};
 
+/// A write-ahead log may end in this many zeros, as room for its next records.
+pub const ROOM_BYTES_MAX: u64 = 256 << 10;
+
 /// A file system.
 pub trait Fs: Send + Sync + 'static {
     /// Creates a file, which must not exist.
     fn create_new(&self, path: &Path) -> io::Result<Box<dyn WriteFile>>;
+    /// As [`create_new`](Self::create_new), for many small appends. The file may end in up to [`ROOM_BYTES_MAX`] zeros.
+    /// With [`Access::Mapped`] it may be written through a mapping, and a crash may then leave any part of an append.
+    fn create_log(&self, path: &Path, _access: Access) -> io::Result<Box<dyn WriteFile>> {
+        self.create_new(path)
+    }
     /// Opens a file to read. It stays readable after it is removed, unless the process is short of descriptors.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>>;
     /// Renames a file atomically, replacing any at `to`.
@@ -74,7 +82,7 @@ pub trait WriteFile: Send + Sync {
     /// Makes what was appended survive a power cut. After an error, never trust a later success.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
-    /// Lengthens the file to `len` with zeros, which later appends overwrite, so that their syncs need not record a new
+    /// Lengthens a log to `len` with zeros, which later appends overwrite, so that their syncs need not record a new
     /// length. Promises nothing.
     fn make_room(&self, _len: u64) {}
     /// Starts writing a range to the device, so that a later sync is short. Promises nothing.

@@ -28,7 +28,7 @@ mod spares;
 pub use bytes::Bytes;
 pub use cursor::{Cursor, Direction};
 pub use entry::{BATCH_BYTES_MAX, BATCH_WRITES_MAX, KEY_BYTES_MAX, Kind, Stamp, VALUE_BYTES_MAX, Version, check_sizes};
-pub use env::{Access, Clock, DirLock, DiskSpace, Entropy, Env, Fs, ReadFile, WriteFile};
+pub use env::{Access, Clock, DirLock, DiskSpace, Entropy, Env, Fs, ROOM_BYTES_MAX, ReadFile, WriteFile};
 pub use error::{Conflict, Error, ErrorKind, IoContext, Result, Stall};
 pub use expiry::{Expiry, TtlChange, TtlHistory};
 pub use heads::Heads;

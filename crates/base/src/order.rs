@@ -87,6 +87,17 @@ impl KeyOrder {
         by_key.then_with(|| rank(left).cmp(&rank(right)))
     }
 
+    /// A number that is never larger for an earlier edge, by which many can be sorted with few comparisons.
+    #[inline]
+    pub fn rank(&self, edge: &Edge) -> u128 {
+        match edge.borrowed().key() {
+            _ if !self.is_bytewise() => 0,
+            Some(key) => wide_head_of(key),
+            None if *edge == Edge::Min => 0,
+            None => u128::MAX,
+        }
+    }
+
     /// Whether `left` lies strictly before `right`.
     #[inline]
     pub fn precedes(&self, left: &Edge, right: &Edge) -> bool {

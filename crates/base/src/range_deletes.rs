@@ -16,6 +16,16 @@ pub struct RangeDelete {
     pub seq: SeqNo,
 }
 
+impl RangeDelete {
+    /// The part of it in `span`.
+    pub fn clipped(self, span: &Span, order: &KeyOrder) -> Option<Self> {
+        if span.covers(&self.span, order) {
+            return (!self.span.is_empty(order)).then_some(self);
+        }
+        Some(Self { span: self.span.intersection(span, order)?, ..self })
+    }
+}
+
 /// The newest tombstone that a reader sees over a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cover {

@@ -147,10 +147,13 @@ impl RunWriter {
 
     pub(crate) fn end_table(&mut self, end: Edge) -> Result<()> {
         let share = Span { start: std::mem::replace(&mut self.start, end.clone()), end };
-        for at in 0..self.range_deletes.len() {
-            let RangeDelete { ref span, seq } = self.range_deletes[at];
-            if let Some(span) = span.intersection(&share, &self.order) {
-                self.table()?.add_range_delete(RangeDelete { span, seq });
+        let deletes = std::mem::take(&mut self.range_deletes);
+        for delete in deletes {
+            if self.order.precedes(&share.end, &delete.span.end) {
+                self.range_deletes.push(delete.clone());
+            }
+            if let Some(part) = delete.clipped(&share, &self.order) {
+                self.table()?.add_range_delete(part);
             }
         }
         let Some(mut writer) = self.current.take() else { return Ok(()) };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ebbdb_base::{
-    Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, RangeDeletes, Result, SeqNo, Span, Timestamp,
+    Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp,
     Version,
 };
 use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
@@ -123,7 +123,7 @@ impl<C: Cursor> Rewrite<'_, C> {
         let _charge = (workshop.reserve)(self.working_bytes());
         let lenses = workshop.readers.lenses(tree.ttl());
         let below = Below::new(self.below, &self.span, lenses[0]);
-        let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, tree);
+        let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, &tree.order);
         let mut retention = Retention {
             lenses: &lenses,
             ttl: tree.ttl(),
@@ -251,35 +251,34 @@ impl Surroundings for World<'_> {
 
 /// The parts in `span` of the range tombstones that still have work to do.
 fn surviving(
-    mut deletes: Vec<RangeDelete>,
+    deletes: Vec<RangeDelete>,
     span: &Span,
     lenses: &[Lens],
     below: &Below<'_>,
-    tree: &Tree,
+    order: &KeyOrder,
 ) -> Vec<RangeDelete> {
-    deletes.sort_by_key(|delete| delete.seq);
-    let mut clipped: Vec<_> = (deletes.into_iter())
-        .filter_map(|delete| Some(RangeDelete { span: delete.span.intersection(span, &tree.order)?, ..delete }))
-        .collect();
     let stripe_of = |delete: &RangeDelete| lenses.partition_point(|lens| lens.seq < delete.seq);
-    // One that is not needed buries only others that are not.
-    clipped.retain(|delete| stripe_of(delete) > 0 || below.has_live_in(&delete.span));
-    if !has_nesting(&clipped, &tree.order) {
-        return clipped;
+    let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
+    let mut deletes: Vec<_> = clipped.map(|delete| (stripe_of(&delete), order.rank(&delete.span.start), delete)).collect();
+    // Any that lies within a newer one of its stripe then comes after that.
+    deletes.sort_unstable_by(|left, right| {
+        let edges = |left: &Edge, right: &Edge| order.compare_edges(left.borrowed(), right.borrowed());
+        (left.0, left.1)
+            .cmp(&(right.0, right.1))
+            .then_with(|| edges(&left.2.span.start, &right.2.span.start))
+            .then_with(|| edges(&right.2.span.end, &left.2.span.end))
+            .then(right.2.seq.cmp(&left.2.seq))
+    });
+    let mut kept: Vec<RangeDelete> = Vec::new();
+    // The stripes and positions of kept ones, each within the one before and newer than it.
+    let mut nest: Vec<(usize, usize)> = Vec::new();
+    for (stripe, _, delete) in deletes {
+        while nest.pop_if(|(own, at)| *own != stripe || order.precedes(&kept[*at].span.end, &delete.span.end)).is_some() {}
+        let is_buried = nest.last().is_some_and(|&(_, at)| kept[at].seq > delete.seq);
+        if !is_buried && (stripe > 0 || below.has_live_in(&delete.span)) {
+            nest.push((stripe, kept.len()));
+            kept.push(delete);
+        }
     }
-    let mut all = RangeDeletes::new(tree.order.clone());
-    clipped.into_iter().for_each(|delete| all.push(delete));
-    let is_buried = |delete: &RangeDelete, reader: SeqNo| {
-        let key = delete.span.start.borrowed().key().unwrap_or_default();
-        let cover = all.cover(key, reader);
-        cover.seq > delete.seq && cover.span.covers(&delete.span, &tree.order)
-    };
-    all.iter().filter(|delete| !is_buried(delete, lenses[stripe_of(delete)].seq)).cloned().collect()
-}
-
-/// Whether any lies wholly within another.
-fn has_nesting(deletes: &[RangeDelete], order: &KeyOrder) -> bool {
-    let mut spans: Vec<_> = deletes.iter().map(|delete| &delete.span).collect();
-    spans.sort_unstable_by(|left, right| order.compare_edges(left.start.borrowed(), right.start.borrowed()));
-    spans.windows(2).any(|pair| pair[0].covers(pair[1], order) || pair[1].covers(pair[0], order))
+    kept
 }

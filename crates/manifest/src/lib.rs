@@ -20,7 +20,7 @@ pub use catalog::{
     Catalog, ExpiryFloor, FamilyRecord, PREPARED_FAMILY, RunId, RunRecord, TableEntry, Tier, TimeSource,
 };
 pub use edit::{Change, Edit, Retirement};
-pub use file::{MANIFEST, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestWriter, read_manifest};
+pub use file::{MANIFEST, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestEnd, ManifestWriter, read_manifest};
 pub use origin::Origin;
 pub use run::Run;
 pub use run_cursor::RunCursor;

@@ -1,6 +1,7 @@
 //! The keys of a memtable in order: sorted leaves under one sorted list of their first keys.
 
 use ebbdb_base::{Direction, Edge, EdgeRef, Heads, KeyOrder};
+use smallvec::SmallVec;
 
 use crate::arena::{Arena, Handle};
 use crate::sort::sort_keys;
@@ -65,20 +66,21 @@ impl OrderIndex {
 
     /// Takes in the keys written up to `newest`, and says how many there were.
     pub(crate) fn catch_up(&mut self, newest: Option<Handle>, arena: &Arena, order: &KeyOrder) -> usize {
+        let known = self.newest;
         let writes = std::iter::successors(newest, |&node| arena.node(node).previous_write());
-        let mut fresh: Vec<Handle> =
-            writes.take_while(|&node| Some(node) != self.newest).filter(|&node| arena.node(node).is_first()).collect();
+        let mut fresh: SmallVec<[Handle; 16]> =
+            writes.take_while(|&node| Some(node) != known).filter(|&node| arena.node(node).is_first()).collect();
         let added = fresh.len();
         // Sorting a key costs about a quarter of what inserting one does.
         if added * 4 > self.key_count {
-            fresh.extend(self.leaves.iter().flat_map(|leaf| &leaf.nodes));
+            fresh.extend(self.leaves.iter().flat_map(|leaf| leaf.nodes.iter().copied()));
             sort_keys(&mut fresh, arena, order);
             self.key_count = fresh.len();
             self.leaves = fresh.chunks(LEAF_KEYS_MAX * 3 / 4).map(|nodes| Sorted::new(nodes.to_vec())).collect();
             self.fences = Sorted::new(self.leaves.iter().skip(1).map(|leaf| leaf.nodes[0]).collect());
         } else {
             // A user's comparator may panic, so its keys go in as they were written, and the next call resumes.
-            if order.is_bytewise() {
+            if order.is_bytewise() && fresh.spilled() {
                 sort_keys(&mut fresh, arena, order);
             } else {
                 fresh.reverse();

@@ -25,11 +25,24 @@ pub struct Memtable {
     pub(crate) by_order: RwLock<OrderIndex>,
     newest_key: AtomicU32,
     newest_write: AtomicU32,
-    range_deletes: RwLock<RangeDeletes>,
+    range_deletes: RwLock<Tombstones>,
     range_delete_count: AtomicU32,
     write_count: AtomicU32,
     delete_count: AtomicU32,
     charge: Charge,
+}
+
+/// Range tombstones are indexed by the first read that needs them.
+#[derive(Debug)]
+struct Tombstones {
+    indexed: RangeDeletes,
+    newer: Vec<RangeDelete>,
+}
+
+impl Tombstones {
+    fn catch_up(&mut self) {
+        std::mem::take(&mut self.newer).into_iter().for_each(|delete| self.indexed.push(delete));
+    }
 }
 
 impl Memtable {
@@ -73,7 +86,22 @@ impl Memtable {
     /// Lets `read` look at the range tombstones, if there are any.
     #[inline]
     pub fn with_range_deletes<T>(&self, read: impl FnOnce(&RangeDeletes) -> T) -> Option<T> {
-        self.has_range_deletes().then(|| read(&self.range_deletes.read()))
+        self.has_range_deletes().then(|| {
+            let mut deletes = self.range_deletes.read();
+            if !deletes.newer.is_empty() {
+                drop(deletes);
+                self.range_deletes.write().catch_up();
+                deletes = self.range_deletes.read();
+            }
+            read(&deletes.indexed)
+        })
+    }
+
+    /// The range tombstones that overlap `span`, oldest first.
+    pub fn range_deletes_in(&self, span: &Span) -> Vec<RangeDelete> {
+        let deletes = self.range_deletes.read();
+        let all = deletes.indexed.iter().chain(&deletes.newer);
+        all.filter(|delete| delete.span.overlaps(span, &self.order)).cloned().collect()
     }
 
     /// The memory that it holds.
@@ -141,7 +169,7 @@ impl MemtableWriter {
             by_order: RwLock::default(),
             newest_key: AtomicU32::new(0),
             newest_write: AtomicU32::new(0),
-            range_deletes: RwLock::new(RangeDeletes::new(order.clone())),
+            range_deletes: RwLock::new(Tombstones { indexed: RangeDeletes::new(order.clone()), newer: Vec::new() }),
             range_delete_count: AtomicU32::new(0),
             write_count: AtomicU32::new(0),
             delete_count: AtomicU32::new(0),
@@ -195,10 +223,17 @@ impl MemtableWriter {
 
     /// Adds a range tombstone.
     pub fn delete_range(&mut self, delete: RangeDelete) {
+        if delete.span.is_empty(&self.table.order) {
+            return;
+        }
         let key_bytes = [&delete.span.start, &delete.span.end].map(|edge| edge.borrowed().key().map_or(0, <[u8]>::len));
         self.table.charge.grow(RANGE_DELETE_BYTES + key_bytes[0] + key_bytes[1]);
         let mut deletes = self.table.range_deletes.write();
-        deletes.push(delete);
-        self.table.range_delete_count.publish(deletes.iter().len() as u32);
+        deletes.newer.push(delete);
+        // A user's comparator may panic part way, which must stop the writer and not leave a reader half an index.
+        if !self.table.order.is_bytewise() {
+            deletes.catch_up();
+        }
+        self.table.range_delete_count.publish((deletes.indexed.iter().len() + deletes.newer.len()) as u32);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! The kernel already caches the files, so this saves only the checksum and the decompression. A lookup that misses
 //! and an insertion cost about as much as those, so a block gets here only by being read several times in a short
-//! while, and blocks that have not been are not even looked up.
+//! while, and blocks that have not been are not even looked up. But while all the tables with large blocks would fit,
+//! those blocks are kept from their first read.
 //!
 //! Blocks are packed into segments, and the oldest segment goes whole. Unlike many small allocations, that really gives
 //! memory back when write buffers need it. A popular block that goes is back with its next read.
@@ -10,6 +11,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use ebbdb_base::MemoryAccount;
 use ebbdb_base::platform::{HUGE_PAGE_BYTES, Pages};
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -44,6 +46,8 @@ pub struct BlockCache {
     shards: [RwLock<Shard>; SHARDS],
     capacity: AtomicUsize,
     tables: AtomicU64,
+    /// What the open tables with large blocks would take here.
+    pub(crate) demand: MemoryAccount,
     /// A fingerprint of a block that was read lately, above a count of how often.
     sightings: Box<[AtomicU16]>,
 }
@@ -96,6 +100,7 @@ impl BlockCache {
             shards: Default::default(),
             capacity: AtomicUsize::new(bytes),
             tables: AtomicU64::new(0),
+            demand: MemoryAccount::default(),
             sightings: (0..slots).map(|_| AtomicU16::new(0)).collect(),
         }
     }
@@ -122,6 +127,11 @@ impl BlockCache {
             let overfull = self.shards.iter().filter(|shard| shard.read().bytes > bytes / SHARDS);
             overfull.for_each(|shard| shard.write().shrink_to(bytes / SHARDS));
         }
+    }
+
+    #[inline]
+    pub(crate) fn has_room_for_all(&self) -> bool {
+        self.demand.used() <= self.capacity()
     }
 
     /// Counts a read of the block, and says whether it belongs in the cache. Races only lose a count.
@@ -166,9 +176,9 @@ impl BlockCache {
     pub(crate) fn insert(&self, key: BlockKey, block: &[u8]) {
         let shard = &mut *self.shard(key).write();
         let capacity = self.capacity() / SHARDS;
-        // Under a huge page, so that a new segment takes memory only as it fills.
-        let segment_bytes =
-            (capacity / SEGMENTS_PER_SHARD).next_power_of_two().clamp(SEGMENT_BYTES_MIN, HUGE_PAGE_BYTES / 2);
+        // Under a huge page while the shard is small, so that a new segment takes memory only as it fills.
+        let most = if shard.bytes < HUGE_PAGE_BYTES / 2 { HUGE_PAGE_BYTES / 2 } else { HUGE_PAGE_BYTES };
+        let segment_bytes = (capacity / SEGMENTS_PER_SHARD).next_power_of_two().clamp(SEGMENT_BYTES_MIN, most);
         if segment_bytes > capacity || block.len() > segment_bytes / 2 || shard.places.contains_key(&key) {
             return;
         }

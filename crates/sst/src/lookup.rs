@@ -5,11 +5,14 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use ebbdb_base::platform::prefetch;
-use ebbdb_base::{Bytes, Charge, Edge, EdgeRef, Error, KeyHash, Result, checksum};
+use ebbdb_base::{Access, Bytes, Charge, Edge, EdgeRef, Error, KeyHash, Result, checksum};
 
 use crate::summary::{OFFSET_BYTES, Sections};
 use crate::table::{place, read};
 use crate::{Table, filter, index};
+
+/// Only very long keys make more, and a copy of that is not worth its memory.
+const LOADED_AHEAD_BYTES_MAX: u64 = 8 << 20;
 
 pub(crate) enum Lookup {
     /// In the mapping, or on the heap.
@@ -137,28 +140,60 @@ impl Table {
         }
     }
 
+    /// The size of its filter and index.
+    pub fn lookup_bytes(&self) -> u64 {
+        self.sections.lookup_len()
+    }
+
+    /// Does for a mapped table what its first read would wait for. It reads with `pread`, so that a failing device is no
+    /// signal, and leaves any error for that read to find.
+    pub fn load_lookup_ahead(&self) {
+        let Some(mapped) = self.mapped_lookup() else { return };
+        if self.lookup.get().is_none()
+            && self.lookup_bytes() <= LOADED_AHEAD_BYTES_MAX
+            && let Ok(file) = self.dir.env.fs.open(&self.path, Access::Sequential)
+            && let Ok(bytes) = read(&*file, &self.path, self.sections.data_len, self.lookup_bytes())
+            && self.verify_lookup(&bytes).is_ok()
+        {
+            _ = self.lookup.set(self.resident(&mapped));
+        }
+    }
+
     #[cold]
     pub(crate) fn load_lookup(&self) -> Result<Lookup> {
-        let Sections { data_len, filter_start, index_start, offsets_start, lookup_checksum, .. } = self.sections;
-        let len = self.sections.lookup_len();
-        let bytes = match &self.mapping {
-            Some(mapping) => {
-                self.file.will_need(data_len, len);
-                mapping.slice(data_len as usize..(data_len + len) as usize)
+        let (start, len) = (self.sections.data_len, self.lookup_bytes());
+        let bytes = match self.mapped_lookup() {
+            Some(mapped) => {
+                self.file.will_need(start, len);
+                mapped
             }
-            None => read(&*self.file, &self.path, data_len, len)?.into(),
+            None => read(&*self.file, &self.path, start, len)?.into(),
         };
-        if !checksum::matches(lookup_checksum, checksum::placed(&bytes, place(self.id, data_len))) {
+        self.verify_lookup(&bytes)?;
+        let has_room = self.is_mapped() || self.dir.index_memory.has_room_for(bytes.len());
+        Ok(if has_room { self.resident(&bytes) } else { Lookup::OnDisk })
+    }
+
+    fn mapped_lookup(&self) -> Option<Bytes> {
+        let start = self.sections.data_len;
+        Some(self.mapping.as_ref()?.slice(start as usize..(start + self.lookup_bytes()) as usize))
+    }
+
+    fn verify_lookup(&self, bytes: &[u8]) -> Result<()> {
+        let Sections { data_len, lookup_checksum, .. } = self.sections;
+        if !checksum::matches(lookup_checksum, checksum::placed(bytes, place(self.id, data_len))) {
             return Err(Error::corruption("the checksum of the filter and index differs").at(&self.path, data_len));
         }
-        if self.mapping.is_none() && !self.dir.index_memory.has_room_for(bytes.len()) {
-            return Ok(Lookup::OnDisk);
-        }
-        Ok(Lookup::Resident {
+        Ok(())
+    }
+
+    fn resident(&self, bytes: &Bytes) -> Lookup {
+        let Sections { filter_start, index_start, offsets_start, .. } = self.sections;
+        Lookup::Resident {
             filter: bytes.slice(filter_start..index_start),
             index: bytes.slice(index_start..offsets_start),
             offsets: bytes.slice(offsets_start..),
-            _charge: self.mapping.is_none().then(|| self.dir.index_memory.charge(bytes.len())),
-        })
+            _charge: (!self.is_mapped()).then(|| self.dir.index_memory.charge(bytes.len())),
+        }
     }
 }

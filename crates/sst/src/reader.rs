@@ -30,6 +30,8 @@ struct State {
     /// The serial of the table, and the block of it, that the cursor holds.
     loaded: Option<(u64, usize)>,
     prepared: Option<usize>,
+    /// Whether the last seek was to the block that it already held, as at the head of a queue.
+    is_lingering: bool,
 }
 
 impl TableReader {
@@ -65,6 +67,9 @@ impl TableReader {
     /// Finds the block for a seek and starts loading it. The next call must be that seek, which reports any error.
     #[inline]
     pub fn prepare_seek(&mut self, table: &Table, edge: EdgeRef<'_>) {
+        if let Some(block) = self.state_mut().linger(table, edge) {
+            return self.state_mut().prepared = Some(block);
+        }
         let block = table.find_block(edge).ok();
         block
             .filter(|&block| self.state().loaded != Some((table.serial, block)))
@@ -208,9 +213,17 @@ impl State {
         Ok(())
     }
 
+    /// The block that it holds, if seeks keep to that and the entry after `edge` is one of the next few.
+    #[inline]
+    fn linger(&mut self, table: &Table, edge: EdgeRef<'_>) -> Option<usize> {
+        let (_, block) = self.loaded.filter(|&(serial, _)| self.is_lingering && serial == table.serial)?;
+        self.cursor.advance_to(edge, &table.order).then_some(block)
+    }
+
     #[inline]
     fn seek_in(&mut self, table: &Table, block: usize, edge: EdgeRef<'_>) -> Result<bool> {
-        if self.loaded == Some((table.serial, block)) {
+        self.is_lingering = self.loaded == Some((table.serial, block));
+        if self.is_lingering {
             self.source.reads.hits += 1;
             if self.cursor.advance_to(edge, &table.order) {
                 return Ok(true);

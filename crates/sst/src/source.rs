@@ -10,7 +10,7 @@ use crate::cache::BlockKey;
 use crate::table::place;
 use crate::{Table, envelope};
 
-/// A reader that has gone this far block by block is a scan: it reads ahead, and leaves the cache alone.
+/// A reader that has gone this far block by block is a scan: it reads ahead, and adds nothing to the cache.
 const SCAN_BYTES_MIN: u64 = 16 << 10;
 const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
 const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
@@ -71,8 +71,9 @@ impl BlockSource {
 
         let key = BlockKey { table: table.number_in_cache, block: block as u64 };
         let is_cheap = table.mapping.is_some() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
-        let is_popular = !is_scan && table.dir.cache.is_popular(key, is_cheap);
-        if is_popular && let Some(len) = table.dir.cache.get(key, &mut into.padded) {
+        let fits = table.demand.is_some() && self.pattern == ReadPattern::Lookups && table.dir.cache.has_room_for_all();
+        let is_popular = !is_scan && (fits || table.dir.cache.is_popular(key, is_cheap));
+        if (fits || is_popular) && let Some(len) = table.dir.cache.get(key, &mut into.padded) {
             into.len = len;
             self.reads.hits += 1;
             return Ok(());

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::{
-    Access, Bytes, Charge, Env, Error, IoContext, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result, Span,
+    Access, Bytes, Charge, Edge, Env, Error, IoContext, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result, Span,
     TableId,
 };
 
@@ -14,6 +14,9 @@ use crate::source::prefetch_around;
 use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
 use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
 use crate::{BlockCache, Summary, envelope};
+
+/// Smaller stored blocks decompress about as fast as they come out of a cache that the processor's does not hold.
+const LARGE_BLOCK_BYTES: u64 = 1536;
 
 /// A directory of tables, and the means to read them.
 #[derive(Clone)]
@@ -82,11 +85,15 @@ pub struct Table {
     pub(crate) number_in_cache: u64,
     /// Indexed by the first read that needs them.
     range_deletes: Option<Box<OnceLock<RangeDeletes>>>,
+    /// The positions of the range tombstones, by where they start, and for each the one so far that ends last.
+    reaches: OnceLock<Box<[(usize, usize)]>>,
     pub(crate) dir: Arc<TableDir>,
     pub(crate) file: Box<dyn ReadFile>,
     pub(crate) path: PathBuf,
     summary: Summary,
     _charge: Charge,
+    /// What it would take in the cache, if its blocks are worth keeping there.
+    pub(crate) demand: Option<Charge>,
     /// Last, because Windows does not remove a file while it is mapped.
     removal: OnceLock<Removal>,
 }
@@ -113,7 +120,9 @@ impl Table {
             return Err(Error::corruption(message).at(&path, sections.data_len + sections.lookup_len()));
         }
         let range_deletes = (!summary.range_deletes.is_empty()).then(Box::default);
+        let has_large_blocks = sections.data_len > sections.blocks as u64 * LARGE_BLOCK_BYTES;
         Ok(Self {
+            demand: has_large_blocks.then(|| dir.cache.demand.charge(summary.bytes.min(u32::MAX.into()) as usize)),
             _charge: dir.index_memory.charge(summary.footprint()),
             lookup: OnceLock::new(),
             mapping: file.mapping(),
@@ -123,6 +132,7 @@ impl Table {
             serial: SERIAL.fetch_add(1, Relaxed),
             number_in_cache: dir.cache.next_table(),
             range_deletes,
+            reaches: OnceLock::new(),
             dir: dir.clone(),
             file,
             path,
@@ -170,6 +180,24 @@ impl Table {
             self.summary.range_deletes.iter().for_each(|delete| set.push(delete.clone()));
             set
         }))
+    }
+
+    /// Whether any range tombstone, however new, covers the keys just after `edge`. It needs no index of them.
+    pub fn has_range_delete_after(&self, edge: &Edge) -> bool {
+        let (order, span) = (&self.order, |at: usize| &self.summary.range_deletes[at].span);
+        let reaches = self.reaches.get_or_init(|| {
+            let mut starts: Vec<_> = (0..self.summary.range_deletes.len()).map(|at| (order.rank(&span(at).start), at)).collect();
+            let start = |at: usize| span(at).start.borrowed();
+            starts.sort_unstable_by(|left, right| left.0.cmp(&right.0).then_with(|| order.compare_edges(start(left.1), start(right.1))));
+            let mut furthest = starts.first().map_or(0, |first| first.1);
+            let reach = |(_, at)| {
+                furthest = if order.precedes(&span(furthest).end, &span(at).end) { at } else { furthest };
+                (at, furthest)
+            };
+            starts.into_iter().map(reach).collect()
+        });
+        let started = reaches.partition_point(|&(at, _)| !order.precedes(edge, &span(at).start));
+        reaches[..started].last().is_some_and(|&(_, furthest)| order.precedes(edge, &span(furthest).end))
     }
 
     /// Has the file removed when the last reader lets go of it.

@@ -269,9 +269,12 @@ impl TableWriter {
             deadlines: self.deadlines.finish(),
             ..self.summary
         };
-        summary.range_deletes.sort_by_key(|delete| delete.seq);
-        summary.span =
-            summary.range_deletes.iter().fold(summary.span, |span, delete| span.hull(&delete.span, &self.order));
+        let (order, spans) = (&self.order, summary.range_deletes.iter().map(|delete| &delete.span));
+        let (start, end) = spans.fold((&summary.span.start, &summary.span.end), |(start, end), span| {
+            (order.earlier(start, &span.start), order.later(end, &span.end))
+        });
+        summary.span = Span { start: start.clone(), end: end.clone() };
+        summary.range_deletes.sort_by_cached_key(|delete| delete.seq);
         let mut output = self.output;
         let summary_start = output.offset();
         // The summary's checksum leaves out the id, so that another table can be told from a damaged one.

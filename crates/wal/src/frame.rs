@@ -8,9 +8,6 @@ pub(crate) const FRAME_BYTES: usize = 16;
 /// The magic number comes first, so that tools can tell the file. A record with the label and the identity follows.
 pub(crate) const MAGIC_BYTES: usize = 8;
 
-/// A write-ahead log may end in this many zeros.
-pub(crate) const ROOM_BYTES_MAX: u64 = 256 << 10;
-
 /// Which log a file is. Every checksum in it depends on this, so records from another never pass.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LogIdentity {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ebbdb_base::codec::Decoder;
 use ebbdb_base::format::FileKind;
-use ebbdb_base::{Access, Error, ErrorKind, Fs, IoContext, ReadFile, Result};
+use ebbdb_base::{Access, Error, ErrorKind, Fs, IoContext, ROOM_BYTES_MAX, ReadFile, Result};
 
-use crate::frame::{FRAME_BYTES, Frame, MAGIC_BYTES, ROOM_BYTES_MAX};
+use crate::frame::{FRAME_BYTES, Frame, MAGIC_BYTES};
 use crate::{LogIdentity, WRITE_AHEAD_LOG};
 
 const READ_AHEAD_BYTES: u64 = 1 << 20;
@@ -135,6 +135,11 @@ impl LogReader {
         if synced <= end && self.is_room(end..size)? {
             return Ok(None);
         }
+        // A live writer may have filled the room at the end meanwhile.
+        let has_grown = |log: &mut Self| if may_have_grown { log.is_whole_now(end) } else { Ok(false) };
+        if has_grown(self)? {
+            return Ok(None);
+        }
         let mut vouched = synced;
         let mut at = end;
         while vouched <= end
@@ -143,8 +148,7 @@ impl LogReader {
             vouched = vouched.max(frame.vouches_for(offset));
             at = offset + FRAME_BYTES as u64 + u64::from(frame.len);
         }
-        // A live writer may have filled the room at the end meanwhile.
-        if vouched > end && may_have_grown && self.is_whole_now(end)? {
+        if has_grown(self)? {
             return Ok(None);
         }
         if vouched > end {

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
 use ebbdb_base::format::FileKind;
-use ebbdb_base::{Error, Fs, IoContext, Result, WriteFile};
+use ebbdb_base::{Error, Fs, IoContext, ROOM_BYTES_MAX, Result, WriteFile};
 #[cfg(not(test))]
 use parking_lot::{Condvar, Mutex};
 
 use crate::LogIdentity;
-use crate::frame::{FRAME_BYTES, Frame, ROOM_BYTES_MAX};
+use crate::frame::{FRAME_BYTES, Frame};
 #[cfg(test)]
 use crate::interleavings::{AtomicU64, Condvar, Mutex};
 
@@ -44,8 +44,13 @@ pub struct LogSync {
 impl LogWriter {
     /// Creates the file and writes its head. Neither is synced yet.
     pub fn create(fs: &dyn Fs, path: &Path, kind: FileKind, identity: LogIdentity) -> Result<Self> {
+        Self::start(fs.create_new(path).trying("create", path)?, path, kind, identity)
+    }
+
+    /// As [`create`](Self::create), in an empty file that the caller has made at `path`.
+    pub fn start(file: Box<dyn WriteFile>, path: &Path, kind: FileKind, identity: LogIdentity) -> Result<Self> {
         let shared = LogSync {
-            file: fs.create_new(path).trying("create", path)?,
+            file,
             path: path.to_owned(),
             appended: AtomicU64::new(0),
             synced: AtomicU64::new(0),

@@ -29,7 +29,11 @@ pub enum Task<'a> {
     /// Times an open after a clean close, and the script.
     Reopen(Script),
     /// Runs the script with none of the database in the kernel's cache.
-    Cold(Script),
+    Cold {
+        script: Script,
+        /// Otherwise the engine first loads what it does at an open, or in the background after one.
+        times_open: bool,
+    },
     /// Times the reads, while another thread repeats the writes.
     BesideWrites {
         reads: Script,
@@ -117,13 +121,15 @@ impl Task<'_> {
                 // So that the figure is in microseconds.
                 Sample::of(Kind::Reads, 1000, || script.run(site.open()?))
             }
-            Self::Cold(script) => {
+            &Self::Cold { ref script, times_open } => {
                 site.close()?;
                 evict(dir)?;
-                let engine = site.open()?;
-                let sample = Sample::of(Kind::ColdReads, script.operations(), || script.run(engine));
+                if !times_open {
+                    site.open()?.settle()?;
+                }
+                let sample = Sample::of(Kind::ColdReads, script.operations(), || script.run(site.open()?));
                 // Later rows find it in the cache again.
-                engine.cursor().read(&[], usize::MAX, |_, _| {}).and(sample)
+                site.open()?.cursor().read(&[], usize::MAX, |_, _| {}).and(sample)
             }
             Self::BesideWrites { reads, writes } => beside_writes(site.open()?, reads, writes),
             Self::Recover { entries, check } => {

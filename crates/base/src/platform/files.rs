@@ -48,6 +48,11 @@ impl Fs for System {
         Ok(Box::new(Appender(File::create_new(path)?)))
     }
 
+    #[cfg(target_os = "linux")]
+    fn create_log(&self, path: &Path, access: Access) -> io::Result<Box<dyn WriteFile>> {
+        Ok(Box::new(super::log_file::LogFile::new(File::create_new(path)?, access == Access::Mapped)))
+    }
+
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
@@ -138,14 +143,6 @@ impl WriteFile for Appender {
     fn sync(&self) -> io::Result<()> {
         // On macOS this is `F_FULLFSYNC`.
         self.0.sync_data()
-    }
-
-    #[cfg(target_os = "linux")]
-    fn make_room(&self, len: u64) {
-        // Past a limit on the size of files this would be a signal, long before an append got there.
-        if rustix::process::getrlimit(rustix::process::Resource::Fsize).current.is_none_or(|limit| len <= limit) {
-            let _ = self.0.set_len(len);
-        }
     }
 
     #[cfg(target_os = "linux")]

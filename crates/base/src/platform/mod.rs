@@ -3,6 +3,8 @@
 
 mod bell;
 mod files;
+#[cfg(target_os = "linux")]
+mod log_file;
 mod pages;
 mod threads;
 mod time;

@@ -37,9 +37,8 @@ fn absorb_fresh(tree: &Tree, moment: &Moment<'_>, fresh: usize) -> Option<Plan> 
     // Take the top level if that is cheap, and any further one that the result would soon be pushed into anyway.
     while let Some(level) = tree.runs.get(end) {
         let overlapped: u64 = level.slices_in(&span).iter().map(Slice::bytes).sum();
-        let is_cheap =
-            if end == fresh { overlapped <= merged * LEVEL_RATIO } else { level.bytes() <= merged * LEVEL_RATIO / 2 };
-        if !is_cheap {
+        let rewritten = if end == fresh { overlapped } else { level.bytes() };
+        if rewritten > merged * LEVEL_RATIO / 2 {
             break;
         }
         merged += overlapped;

@@ -42,6 +42,10 @@ pub(super) fn dead_tables(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
     };
     let is_covered = |at: usize, slice: &Slice| {
         tree.runs[..at].iter().filter(|newer| newer.has_range_deletes()).any(|newer| {
+            let first = newer.slices_in(slice.span()).first();
+            if !first.is_some_and(|first| first.table().has_range_delete_after(&slice.span().start)) {
+                return false;
+            }
             // One tombstone may be cut into a piece for each table of its run.
             let mut reached = slice.span().start.clone();
             for piece in

@@ -57,10 +57,7 @@ fn write_part(
     let sizes = engine.tuning.table_sizes();
     let rewrite = Rewrite {
         sources: vec![MemtableCursor::new(memtable.clone())],
-        range_deletes: (memtable.with_range_deletes(|deletes| {
-            deletes.iter().filter(|delete| delete.span.overlaps(span, &family.order)).cloned().collect()
-        }))
-        .unwrap_or_default(),
+        range_deletes: memtable.range_deletes_in(span),
         below: &view.tree.runs,
         span: span.clone(),
         table_bytes: sizes.target(&view.tree, memtable.bytes() as u64),

@@ -7,6 +7,7 @@ mod memtables;
 mod pool;
 mod retry;
 mod signal;
+mod warmer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -16,6 +17,7 @@ pub(crate) use self::compactor::{Compactor, moment};
 pub(crate) use self::flusher::{Flusher, Generation, GenerationNo};
 pub(crate) use self::pool::{Lane, Next, Pool, Worker};
 pub(crate) use self::signal::Signal;
+pub(crate) use self::warmer::Warmer;
 
 /// Runs work that calls users' code. A panic there must stop the database, and not strand those who wait for it.
 pub(crate) fn catching_panics<T>(what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {

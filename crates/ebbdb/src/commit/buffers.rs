@@ -17,6 +17,7 @@ use crate::engine::{Engine, FamilyState};
 /// each run of an expiring family covers one window of time.
 const LIFETIME_SHARE_UNFLUSHED: u32 = 8;
 const UNFLUSHED_MIN: Duration = Duration::from_secs(1);
+const PREFETCHED_WRITES_MAX: u64 = 1024;
 
 #[derive(Default)]
 pub(crate) struct Buffers {
@@ -74,7 +75,7 @@ impl Buffers {
     }
 
     /// Refuses writes to a dropped family. Returns how many operations and writes there are, and whether the commit
-    /// needs the time.
+    /// needs the time. The cache misses of applying them start here, and so overlap with each other and with the log.
     #[inline]
     pub(crate) fn check<'a>(&self, ops: impl Iterator<Item = Op<'a>>, engine: &Engine) -> Result<(u64, u64, bool)> {
         let (mut count, mut writes, mut needs_time) = (0, 0, false);
@@ -83,6 +84,9 @@ impl Buffers {
             let Some(family) = op.family() else { continue };
             writes += 1;
             let buffer = self.families.get(&family).ok_or_else(|| engine.family_is_gone())?;
+            if let (Op::Write { key, .. }, Some(memtable), ..=PREFETCHED_WRITES_MAX) = (op, &buffer.memtable, writes) {
+                memtable.table().prefetch(KeyHash::of(key));
+            }
             needs_time |=
                 buffer.record.ttl.ttl().is_some() || matches!(op, Op::Write { stamp: Stamp::Deadline(_), .. });
         }

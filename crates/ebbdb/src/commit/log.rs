@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use ebbdb_base::{Result, SeqNo};
+use ebbdb_base::{IoContext, Result, SeqNo};
 use ebbdb_manifest::{Change, Edit, Retirement};
 use ebbdb_wal::batch::{Header, Op};
 use ebbdb_wal::{LogIdentity, LogSync, LogWriter, WRITE_AHEAD_LOG};
@@ -68,7 +68,8 @@ impl NextLog {
         let path = log_path(&engine.dir.path, number);
         let create = || {
             let identity = LogIdentity { db: engine.store.catalog().id, number };
-            let log = LogWriter::create(&*engine.env().fs, &path, WRITE_AHEAD_LOG, identity)?;
+            let file = engine.env().fs.create_log(&path, engine.dir.access).trying("create", &path)?;
+            let log = LogWriter::start(file, &path, WRITE_AHEAD_LOG, identity)?;
             log.sync()?;
             engine.env().sync_dir(&engine.dir.path)?;
             Ok(log)

@@ -36,7 +36,7 @@ pub(crate) use self::status::Status;
 pub(crate) use self::store::{Install, Store};
 pub(crate) use self::time::Timeline;
 pub use self::tuning::Tuning;
-use crate::background::{Compactor, Flusher, Lane, Next, Pool, Signal, Worker};
+use crate::background::{Compactor, Flusher, Lane, Next, Pool, Signal, Warmer, Worker};
 use crate::changes::KeptLogs;
 use crate::commit::Committer;
 use crate::monitor::{Monitor, Sampler};
@@ -49,6 +49,7 @@ pub(crate) struct Engine {
     pub(crate) committer: Committer,
     pub(crate) flusher: Flusher,
     pub(crate) compactor: Compactor,
+    pub(crate) warmer: Warmer,
     pub(crate) store: Store,
     pub(crate) snapshots: Snapshots,
     pub(crate) transactions: Transactions,
@@ -197,6 +198,7 @@ impl Worker for Engine {
                 self.resources.memory.make_spares();
                 self.committer.log_maker.work(self)
             }
+            Lane::Compaction if self.warmer.step() => Next::Now,
             Lane::Compaction => {
                 self.monitor.report_stalls();
                 self.sampler.tick(self);

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use ebbdb_base::{Access, DbId, DirLock, Env, Error, ErrorKind, IoContext, Result, checksum, format};
 use ebbdb_checkpoint::is_partial_table;
-use ebbdb_manifest::{Catalog, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestWriter, TimeSource, read_manifest};
+use ebbdb_manifest::{Catalog, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestEnd, ManifestWriter, TimeSource, read_manifest};
 use ebbdb_sst::TableDir;
-use ebbdb_wal::TornTail;
 
 use crate::changes::KeptLog;
 use crate::engine::RESERVE;
@@ -202,14 +201,14 @@ impl<'a> Directory<'a> {
     }
 
     /// Reads the manifest, and checks that it belongs here.
-    pub(crate) fn read_catalog(&self) -> Result<(Catalog, Option<TornTail>)> {
+    pub(crate) fn read_catalog(&self) -> Result<(Catalog, ManifestEnd)> {
         let id = self.read_marker()?.ok_or_else(|| self.not_found())?;
-        let (catalog, torn) = read_manifest(&*self.env.fs, &self.path).map_err(Error::required)?;
+        let (catalog, end) = read_manifest(&*self.env.fs, &self.path).map_err(Error::required)?;
         if catalog.id != id {
             let message = format!("the manifest is that of database {}, and {CURRENT} that of {id}", catalog.id);
             return Err(Error::corruption(message).at(&self.path.join(MANIFEST_NAME), 0));
         }
-        Ok((catalog, torn))
+        Ok((catalog, end))
     }
 
     /// The database's id, or `None` if there is surely no database here.

@@ -19,6 +19,7 @@ pub(crate) use self::directory::{CURRENT, Directory, log_number_in, log_path};
 pub use self::recovery::Recovery;
 use self::recovery::recover;
 pub(crate) use self::registry::Registry;
+use crate::background::Warmer;
 use crate::changes::{Keeping, KeptLog, KeptLogs};
 use crate::commit::Committer;
 use crate::engine::{Engine, Reserve, SharedResources, Status, Store, Tuning};
@@ -74,7 +75,11 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         let mut writer = ManifestWriter::new(env.clone(), &dir.path, tuning.manifest_edit_bytes);
         let mut reserve = Reserve::new(&env, &dir.path);
         // What was read may not be on the disk yet. Nothing is removed on its word until it is.
-        reserve.rescue(writer.rewrite(&catalog), &mut writer, &catalog)?;
+        if recovered.was_closed {
+            writer.adopt()?;
+        } else {
+            reserve.rescue(writer.rewrite(&catalog), &mut writer, &catalog)?;
+        }
         has_kept_logs = directory.remove_orphans(&catalog)?.iter().any(|name| KeptLog::named(name).is_some());
         manifest = Some((writer, reserve));
     }
@@ -83,6 +88,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         flush_dir: resources.limited(&dir, Priority::Flush, &status.is_closed),
         compaction_dir: resources.limited(&dir, Priority::Compaction, &status.is_closed),
         status,
+        warmer: Warmer::new(&recovered.families, if pool.is_some() { resources.memory.bytes() as u64 } else { 0 }),
         pool: RwLock::new(pool),
         committer: Committer::new(&catalog, recovered.timeline.visible(), recovered.last_logged, recovered.buffers),
         timeline: recovered.timeline,

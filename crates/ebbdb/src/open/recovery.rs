@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use ebbdb_base::{Error, ErrorKind, Result, SeqNo, TableId};
-use ebbdb_manifest::{Catalog, MANIFEST_NAME, Tree};
+use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestEnd, Tree};
 use ebbdb_sst::{Table, TableDir};
 use ebbdb_wal::batch::{Header, Ops};
 use ebbdb_wal::{LogIdentity, LogReader, TornTail, WRITE_AHEAD_LOG};
@@ -34,13 +34,15 @@ pub(super) struct Recovered {
     pub(super) families: Vec<Arc<FamilyState>>,
     pub(super) buffers: Buffers,
     pub(super) last_logged: SeqNo,
+    /// Whether the manifest is a snapshot of just this state.
+    pub(super) was_closed: bool,
     pub(super) report: Recovery,
 }
 
 /// Every file that one state of the manifest names, open.
 struct Files {
     catalog: Catalog,
-    torn_manifest: Option<TornTail>,
+    manifest_end: ManifestEnd,
     trees: Vec<Tree>,
     logs: Vec<LogReader>,
 }
@@ -54,7 +56,8 @@ pub(super) fn recover(
     tuning: &Tuning,
     read_only: Option<&[Arc<FamilyState>]>,
 ) -> Result<Recovered> {
-    let Files { mut catalog, torn_manifest, trees, logs } = open_files(directory, dir, registry, read_only)?;
+    let Files { mut catalog, manifest_end, trees, logs } = open_files(directory, dir, registry, read_only)?;
+    let was_closed = manifest_end == ManifestEnd::Snapshot && logs.is_empty();
     let last_change = catalog.families.values().map(|family| family.ttl.last_change()).max().unwrap_or_default();
     let timeline =
         Arc::new(Timeline::new(dir.env.clock.clone(), catalog.time_source, catalog.seq, catalog.time, catalog.wall));
@@ -68,7 +71,7 @@ pub(super) fn recover(
         families.push(family);
     }
 
-    let mut report = Recovery { replayed_commits: 0, torn_tails: torn_manifest.into_iter().collect() };
+    let mut report = Recovery { replayed_commits: 0, torn_tails: manifest_end.torn().into_iter().collect() };
     let (mut last_logged, mut previous_log) = (catalog.last_logged, None);
     for mut log in logs {
         let number = log.identity().number;
@@ -103,7 +106,7 @@ pub(super) fn recover(
         }
     }
     timeline.publish(timeline.visible().max(last_change));
-    Ok(Recovered { catalog, timeline, families, buffers, last_logged, report })
+    Ok(Recovered { catalog, timeline, families, buffers, last_logged, was_closed, report })
 }
 
 fn check_replayable(header: &Header, ops: Ops<'_>, last: SeqNo, catalog: &Catalog) -> Result<()> {
@@ -135,11 +138,11 @@ fn open_files(
     for view in read_only.unwrap_or_default().iter().filter_map(|family| family.view().ok()) {
         tables.extend(view.tree.slices().map(|slice| (slice.table().id(), slice.table().clone())));
     }
-    let (mut catalog, mut torn_manifest) = directory.read_catalog()?;
+    let (mut catalog, mut manifest_end) = directory.read_catalog()?;
     for tries in 1.. {
         let error = match open_named(&catalog, dir, registry, &mut tables) {
             Ok((trees, logs)) => match check_no_later_log(directory, dir, &catalog) {
-                Ok(()) => return Ok(Files { catalog, torn_manifest, trees, logs }),
+                Ok(()) => return Ok(Files { catalog, manifest_end, trees, logs }),
                 Err(error) => error,
             },
             Err(error) => error,
@@ -148,12 +151,12 @@ fn open_files(
         let may_be_stale =
             error.io_kind() == Some(io::ErrorKind::NotFound) || error.path() == Some(&dir.path.join(MANIFEST_NAME));
         if read_only.is_none() || !may_be_stale || tries == TRIES_BESIDE_A_WRITER {
-            return Err(blame_torn_manifest(error, torn_manifest));
+            return Err(blame_torn_manifest(error, manifest_end.torn()));
         }
         let stale = catalog;
-        (catalog, torn_manifest) = directory.read_catalog()?;
+        (catalog, manifest_end) = directory.read_catalog()?;
         if catalog == stale {
-            return Err(blame_torn_manifest(error, torn_manifest));
+            return Err(blame_torn_manifest(error, manifest_end.torn()));
         }
     }
     unreachable!("the tries are bounded")

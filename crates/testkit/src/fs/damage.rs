@@ -32,6 +32,13 @@ impl SimFs {
         self.rewrite(path.as_ref(), |contents| (len <= contents.len()).then(|| contents.truncate(len)))
     }
 
+    /// Adds zeros to a file's end, as a log does to have room. Unlike damage, they are not synced.
+    pub fn add_room(&self, path: impl AsRef<Path>, len: usize) -> io::Result<()> {
+        let mut tree = self.0.tree.lock();
+        let id = tree.find(path.as_ref())?;
+        tree.append(id, &vec![0; len])
+    }
+
     /// Exchanges the contents of two files.
     pub fn swap(&self, first: impl AsRef<Path>, second: impl AsRef<Path>) -> io::Result<()> {
         let (first, second) = (first.as_ref(), second.as_ref());

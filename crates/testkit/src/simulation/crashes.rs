@@ -100,6 +100,9 @@ impl Film {
         for &crash in if self.exposure == Exposure::EveryKind { &every[..] } else { std::slice::from_ref(&one) } {
             let world = world.fork(crash);
             world.fs.set_capacity(None);
+            for log in world.fs.files().into_iter().filter(|file| file.extension().is_some_and(|end| end == "wal")) {
+                world.fs.add_room(log, *self.rng.pick(&[0, 0, 3, 200])).expect("it was just listed");
+            }
             // The machine may come back later, or with its clock set back.
             world.clock.step_wall(*self.rng.pick(&[0, 0, 0, 0, 2, 700_000, -3, -100_000_000]));
             self.images.push(Image { world, crash, op: op.number, kind: op.kind, path: op.path.to_owned() });

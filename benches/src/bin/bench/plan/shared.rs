@@ -53,7 +53,10 @@ impl<'a> Planner<'a> {
                 return Some(Task::Scripts((0..threads).map(|_| self.gets(operations.div_ceil(threads))).collect()));
             }
             Row::Open => return Some(Task::Reopen(self.gets(1))),
-            Row::GetCold => return Some(Task::Cold(self.gets(COLD_GETS.min(len / 1000 + 1)))),
+            Row::GetCold | Row::OpenCold => {
+                let script = self.gets(COLD_GETS.min(len / 1000 + 1));
+                return Some(Task::Cold { script, times_open: row == Row::OpenCold });
+            }
             Row::GetDuringWrites => {
                 let writes = self.repeat(operations, |plan| plan.rewrite());
                 return Some(Task::BesideWrites { reads: self.gets(operations), writes });
