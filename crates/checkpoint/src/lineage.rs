@@ -51,6 +51,7 @@ impl Selection {
 #[derive(Default)]
 pub struct Lineage {
     chains: BTreeMap<FamilyId, Chain>,
+    checkpointers: usize,
 }
 
 struct Chain {
@@ -159,13 +160,22 @@ impl Lineage {
         }
     }
 
-    /// Says whether a checkpoint is to come, for which flushed tables should stay.
-    pub fn set_pinning(&mut self, is_pinning: bool) {
+    /// Takes note of a checkpointer, for whose checkpoints flushed tables should stay.
+    pub fn add_checkpointer(&mut self) {
+        self.checkpointers += 1;
+        self.chains.values_mut().for_each(|chain| chain.is_pinning = true);
+    }
+
+    /// With the last checkpointer, lets go of the flushed tables.
+    pub fn remove_checkpointer(&mut self) {
+        // A database that has closed has forgotten its checkpointers.
+        self.checkpointers = self.checkpointers.saturating_sub(1);
+        if self.checkpointers > 0 {
+            return;
+        }
         for chain in self.chains.values_mut() {
-            chain.is_pinning = is_pinning;
-            if !is_pinning {
-                unpin(&mut chain.links, |_| true);
-            }
+            chain.is_pinning = false;
+            unpin(&mut chain.links, |_| true);
         }
     }
 

@@ -79,7 +79,7 @@ impl Db {
         let spawn = || thread::Builder::new().name("ebbdb-upload".to_owned()).spawn(move || served.serve());
         let thread = engine.tuning.has_threads.then(spawn).transpose();
         let thread = thread.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}")))?;
-        engine.store.lineage().set_pinning(true);
+        engine.store.lineage().add_checkpointer();
         Ok(Checkpointer { uploader, thread })
     }
 }

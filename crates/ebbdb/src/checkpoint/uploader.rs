@@ -111,7 +111,7 @@ impl Uploader {
     pub(super) fn finish(&self) -> Result<()> {
         let mut work = self.work.lock();
         work.failed = None;
-        self.db.engine().store.lineage().set_pinning(false);
+        self.db.engine().store.lineage().remove_checkpointer();
         catching_panics("checkpoint", || work.writer.finish())
     }
 }

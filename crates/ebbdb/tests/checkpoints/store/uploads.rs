@@ -7,7 +7,7 @@ use ebbdb::checkpoint::{CheckpointerOptions, Restore};
 use ebbdb::{Counter, ErrorKind, Result};
 
 use super::watched::{Call, outage, watched};
-use crate::fixture::{Site, assert_tidy, builder, checkpoint, listed, objects, objects_of};
+use crate::fixture::{Site, assert_tidy, builder, checkpoint, listed, objects, objects_of, tables_in};
 use crate::support::{assert_fails, fill, key, noise, number_at, plain};
 
 #[test]
@@ -50,6 +50,28 @@ fn a_later_writer_builds_on_what_is_stored() {
     assert_eq!(second.id, first.id + 1);
     assert!(second.figures().new_bytes < first.figures().full_bytes / 10);
     site.assert_restores(&Restore::latest(&store), &job.model);
+}
+
+#[test]
+fn dropping_an_old_checkpointer_leaves_the_newer_one_its_flushes() -> Result<()> {
+    let site = Site::new();
+    let (store, mut job) = (site.store(), site.job());
+    let (old, new) = (job.checkpointer(&store), job.checkpointer(&store));
+    job.write(0..2000);
+    let first = checkpoint(&new)?.figures();
+    drop(old);
+
+    job.write((0..2000).step_by(100));
+    job.data.compact()?;
+    let second = checkpoint(&new)?.figures();
+    assert!(second.new_bytes < first.full_bytes / 20, "{second:?}");
+    site.assert_restores(&Restore::latest(&store), &job.model);
+
+    job.write((0..2000).step_by(100));
+    job.data.compact()?;
+    drop(new);
+    assert_eq!(tables_in(job.db.path()).len(), job.data.tables()?.len(), "the last one to go lets the flushes go");
+    Ok(())
 }
 
 #[test]
