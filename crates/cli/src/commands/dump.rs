@@ -43,7 +43,7 @@ impl Dump {
             Format::Ldb => {
                 let names: Vec<_> = families.iter().map(|family| family.name()).collect();
                 ensure!(names.len() <= 1, "the ldb format holds one family; choose one of {names:?} with --family");
-                families.iter().try_for_each(|family| write_ldb(&moment.read(family), &bar, out))
+                families.iter().try_for_each(|family| write_ldb(family, &moment, &bar, out))
             }
         }
     }
@@ -60,14 +60,17 @@ impl Dump {
     }
 }
 
-fn write_ldb(reader: &Reader, bar: &ProgressBar, out: &mut Output) -> Result<()> {
+fn write_ldb(family: &Family, moment: &Snapshot, bar: &ProgressBar, out: &mut Output) -> Result<()> {
     let mut timed = 0;
-    write_entries(reader, bar, out, |line, key, value, stamp| {
+    write_entries(&moment.read(family), bar, out, |line, key, value, stamp| {
         timed += u64::from(stamp != Stamp::Timeless);
         ldb::write(line, key, value);
     })?;
+    bar.finish_and_clear();
+    if jsonl::Options::of(&family.stats()?).is_reversed() {
+        note(format_args!("the ldb format has no options, so the family's reverse order is left out"));
+    }
     if timed > 0 {
-        bar.finish_and_clear();
         note(format_args!("the ldb format has no times, so the expiry of {} is left out", units::entries(timed)));
     }
     Ok(())

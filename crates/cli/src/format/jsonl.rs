@@ -6,7 +6,8 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ebbdb::{Append, Counter, FamilyOptions, FamilyStats, Stamp, Timestamp};
+use ebbdb::{Append, Comparator, Counter, FamilyOptions, FamilyStats, Stamp, Timestamp};
+use ebbdb_rocksdb_files::ReverseBytewise;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +42,14 @@ pub struct Options {
     ttl_ms: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     merge_operator: Option<BuiltInOperator>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    comparator: Option<KnownComparator>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+enum KnownComparator {
+    #[serde(rename = "rocksdb.ReverseBytewiseComparator")]
+    ReverseBytewise,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
@@ -60,6 +69,7 @@ impl Options {
         Self {
             ttl_ms: stats.ttl.and_then(|ttl| NonZeroU64::new(ttl.as_millis() as u64)),
             merge_operator: stats.merge_operator.as_deref().and_then(built_in),
+            comparator: (stats.comparator == ReverseBytewise.name()).then_some(KnownComparator::ReverseBytewise),
         }
     }
 
@@ -67,8 +77,15 @@ impl Options {
         self.ttl_ms.map(|millis| Duration::from_millis(millis.get()))
     }
 
+    pub fn is_reversed(self) -> bool {
+        self.comparator == Some(KnownComparator::ReverseBytewise)
+    }
+
     pub fn for_engine(self) -> FamilyOptions {
-        let options = FamilyOptions::default().ttl(self.ttl());
+        let mut options = FamilyOptions::default().ttl(self.ttl());
+        if self.is_reversed() {
+            options = options.comparator(ReverseBytewise.name());
+        }
         match self.merge_operator {
             Some(BuiltInOperator::Append) => options.merge_operator(Append),
             Some(BuiltInOperator::Counter) => options.merge_operator(Counter),

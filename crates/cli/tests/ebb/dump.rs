@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::time::Duration;
 
-use ebbdb::{Counter, Db, FamilyOptions, Timestamp};
+use ebbdb::{Comparator, Counter, Db, FamilyOptions, Timestamp};
+use ebbdb_rocksdb_files::ReverseBytewise;
 
 use crate::{Outcome, Sandbox, numbered_lines};
 
@@ -51,6 +52,25 @@ fn one_family_can_be_copied_under_another_name() {
     ebb.feed("load db - --family again", &dump).ok();
     assert_eq!(ebb.ok("dump db --family again"), dump);
     assert_eq!(ebb.ok("scan db --family again --keys-only"), "brief\nusual\n");
+}
+
+#[test]
+fn a_family_in_reverse_order_loads_back_in_that_order() {
+    let ebb = Sandbox::new();
+    let db = ebb.open(Db::builder().comparator(ReverseBytewise));
+    let family = db.family("default", FamilyOptions::default().comparator(ReverseBytewise.name())).unwrap();
+    ["a", "c", "b"].into_iter().for_each(|key| family.put(key, "").unwrap());
+    db.close().unwrap();
+
+    let dump = ebb.ok("dump db");
+    ebb.feed("load copy -", &dump).ok();
+    assert_eq!(ebb.ok("scan copy --keys-only"), "c\nb\na\n");
+    assert_eq!(ebb.ok("dump copy"), dump);
+
+    ebb.ok("put other d 1");
+    ebb.feed("load other -", &dump).expect(0, "keeps its order");
+    assert_eq!(ebb.ok("scan other --keys-only"), "a\nb\nc\nd\n");
+    ebb.run("dump db --format ldb").expect(0, "reverse order is left out");
 }
 
 #[test]

@@ -118,6 +118,9 @@ impl<'a> Sink<'a> {
         if self.expiry.ttl.is_none() && kept != in_file {
             note(format_args!("the family {name:?} keeps {}; the file has {}", units::ttl(kept), units::ttl(in_file)));
         }
+        if Options::of(&self.targets[self.latest].family.stats()?).is_reversed() != options.is_reversed() {
+            note(format_args!("the family {name:?} keeps its order, which is the reverse of the file's"));
+        }
         Ok(())
     }
 
