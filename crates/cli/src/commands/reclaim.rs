@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use ebbdb::{DbBuilder, ErrorKind, Family};
+use ebbdb::{Db, DbBuilder, ErrorKind, Family};
 use indicatif::HumanBytes;
 
 use crate::arguments::{Families, OptionsFile};
@@ -12,9 +12,6 @@ use crate::database::{disk_bytes, write_and_close};
 use crate::output::Output;
 use crate::progress;
 use crate::units::{self, parse_duration};
-
-const SHORT_OF_ROOM: &str =
-    "too little room even to reclaim; free some, as much as one table takes, and run this again";
 
 /// Remove what has expired, even from a disk that is nearly full
 #[derive(Args)]
@@ -34,30 +31,39 @@ pub struct Reclaim {
 impl Reclaim {
     pub fn run(self, out: &mut Output) -> Result<()> {
         let builder = self.options.builder(&self.target.db)?;
-        self.run_with(builder, out).map_err(|error| match error.downcast_ref().map(ebbdb::Error::kind) {
-            Some(ErrorKind::NoSpace) => error.context(SHORT_OF_ROOM),
-            _ => error,
-        })
+        self.run_with(builder, out)
     }
 
     fn run_with(self, builder: DbBuilder, out: &mut Output) -> Result<()> {
         // Read-only at first: a preview changes nothing, and background work cannot free space before it is measured.
-        let families = self.target.chosen(&builder.clone().open_read_only(&self.target.db)?)?;
-        let before = disk_bytes(&families)?;
+        let db = builder.clone().open_read_only(&self.target.db)?;
+        let families = self.target.chosen(&db)?;
+        let (before, room) = (disk_bytes(&families)?, mebibytes_to_work_in(&db)?);
         if let Some(ttl) = self.ttl {
             self.confirm(&families, ttl, out)?;
         }
         // A table that is open keeps its space.
-        drop(families);
+        drop((families, db));
 
-        let after = write_and_close(builder.open(&self.target.db)?, |db| {
-            let families = self.target.chosen(db)?;
-            self.reclaim(&families)?;
-            disk_bytes(&families)
-        })?;
+        let after =
+            self.open_and_reclaim(builder).map_err(|error| match error.downcast_ref().map(ebbdb::Error::kind) {
+                Some(ErrorKind::NoSpace) => error.context(format!(
+                    "too little room even to reclaim; free {room} MiB on this disk, and run this again"
+                )),
+                _ => error,
+            })?;
         let freed = HumanBytes(before.saturating_sub(after));
         out.report(format_args!("freed {freed}: {} before, {} now", HumanBytes(before), HumanBytes(after)));
         Ok(())
+    }
+
+    /// Says how much disk the families take afterwards.
+    fn open_and_reclaim(&self, builder: DbBuilder) -> Result<u64> {
+        write_and_close(builder.open(&self.target.db)?, |db| {
+            let families = self.target.chosen(db)?;
+            self.reclaim(&families)?;
+            disk_bytes(&families)
+        })
     }
 
     /// Shows what the new TTL does, and refuses one that destroys data without `--yes`.
@@ -102,11 +108,20 @@ impl Reclaim {
     }
 }
 
+/// Room to flush the log and to rewrite any one table, and a mebibyte for the manifest.
+fn mebibytes_to_work_in(db: &Db) -> Result<u64> {
+    let mut largest_table = 0;
+    for family in db.families() {
+        largest_table = family.tables()?.iter().map(|table| table.file_bytes).fold(largest_table, u64::max);
+    }
+    Ok((db.stats()?.total.memtable_bytes + largest_table).div_ceil(1 << 20) + 1)
+}
+
 #[cfg(test)]
 mod tests {
     use std::io;
 
-    use ebbdb::{Db, FamilyOptions, Stamp};
+    use ebbdb::{FamilyOptions, Stamp};
     use ebbdb_testkit::{Crash, Rng, World};
 
     use super::*;
@@ -163,6 +178,36 @@ mod tests {
             let later = full_disk(age_of);
             later.clock.advance(2 * HOUR);
             check_rescue(&later, age_of, None, None);
+        }
+    }
+
+    #[test]
+    fn a_database_too_small_for_a_reserve_says_how_much_room_it_needs() {
+        for (entries, crash) in [(10, false), (10, true), (3000, false), (3000, true)] {
+            let (world, mut rng) = (World::new(1), Rng::new(1));
+            let db = builder(&world).open_or_create("/db").unwrap();
+            let seen = db.family("seen", FamilyOptions::default().ttl(HOUR)).unwrap();
+            for number in 0..entries {
+                let noise: Vec<_> = (0..64).flat_map(|_| rng.next_u64().to_le_bytes()).collect();
+                seen.put_for(rng.next_u64().to_be_bytes(), noise, HOUR * (1 + 9 * (number % 2))).unwrap();
+            }
+            if !crash {
+                db.close().unwrap();
+            }
+            let full = world.fork(Crash::Process);
+            full.clock.advance(2 * HOUR);
+            let before = full.fs.used_bytes();
+            let reclaim = |room| {
+                full.fs.set_capacity(Some(before + room));
+                let target = Families { db: "/db".into(), family: None };
+                Reclaim { target, ttl: None, yes: false, options: OptionsFile::default() }
+                    .run_with(builder(&full), &mut Output::new(io::sink()))
+            };
+
+            let message = reclaim(0).unwrap_err().to_string();
+            let asked = message.split_once("free ").and_then(|(_, rest)| rest.split_once(" MiB on"));
+            reclaim(asked.expect(&message).0.parse::<u64>().unwrap() << 20).unwrap();
+            assert!(full.fs.used_bytes() < before * 7 / 10, "{} of {before} bytes are left", full.fs.used_bytes());
         }
     }
 }
