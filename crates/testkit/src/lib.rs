@@ -32,6 +32,7 @@
 mod checkpoints;
 mod clock;
 mod entropy;
+mod fixtures;
 mod fs;
 mod history;
 mod model;
@@ -45,6 +46,7 @@ mod world;
 pub use checkpoints::{CheckpointSimulation, CheckpointTally};
 pub use clock::SimClock;
 pub use entropy::SimEntropy;
+pub use fixtures::copy_dir;
 pub use fs::{Crash, Failure, Fault, Op, OpKind, SimFs, Survival, SyncSite};
 pub use rng::Rng;
 pub use runner::{Outcome, Runner, Violation, check};

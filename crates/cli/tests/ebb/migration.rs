@@ -9,10 +9,7 @@ use crate::{Sandbox, assert_has, numbered_lines};
 fn sandbox_with(fixture: &str) -> Sandbox {
     let (sandbox, fixtures) =
         (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../rocksdb-files/tests/fixtures"));
-    fs::create_dir(sandbox.path("rocks")).unwrap();
-    for file in fs::read_dir(fixtures.join(fixture).join("db")).unwrap().map(Result::unwrap) {
-        fs::copy(file.path(), sandbox.path("rocks").join(file.file_name())).unwrap();
-    }
+    ebbdb_testkit::copy_dir(&fixtures.join(fixture).join("db"), &sandbox.path("rocks")).unwrap();
     sandbox
 }
 

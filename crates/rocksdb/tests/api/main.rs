@@ -8,6 +8,7 @@ mod copies;
 mod families;
 mod figures;
 mod files;
+mod formats;
 mod iterators;
 mod opening;
 mod support;

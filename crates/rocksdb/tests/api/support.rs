@@ -46,7 +46,8 @@ pub fn files_ending(dir: &Path, end: &str) -> Vec<PathBuf> {
 pub fn copy_files(from: &Path, to: &Path) {
     std::fs::create_dir(to).unwrap();
     for path in files_ending(from, "") {
-        std::fs::copy(&path, to.join(path.file_name().unwrap())).unwrap();
+        let copy = to.join(path.file_name().unwrap());
+        if path.is_dir() { copy_files(&path, &copy) } else { _ = std::fs::copy(&path, copy).unwrap() }
     }
 }
 

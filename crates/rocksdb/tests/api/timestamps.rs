@@ -9,7 +9,7 @@ fn own_part(key: &[u8], has_timestamp: bool) -> &[u8] {
     &key[..key.len() - usize::from(has_timestamp)]
 }
 
-fn timestamped() -> Options {
+pub fn timestamped() -> Options {
     creating(|options| {
         options.set_comparator_with_ts(
             "timestamped",
@@ -23,7 +23,7 @@ fn timestamped() -> Options {
     })
 }
 
-fn at(timestamp: u8) -> ReadOptions {
+pub fn at(timestamp: u8) -> ReadOptions {
     let mut options = ReadOptions::default();
     options.set_timestamp([timestamp]);
     options

@@ -5,6 +5,7 @@
 mod declaring;
 mod examples;
 mod expiry;
+mod formats;
 mod opening;
 mod properties;
 mod sizes;
