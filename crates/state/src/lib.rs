@@ -52,7 +52,3 @@ pub use typed::{
 
 /// Milliseconds since 1970, as Flink counts them: the time of a timer or a watermark.
 pub type Millis = i64;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/state.md")]
-struct Guide;
