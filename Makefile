@@ -22,6 +22,11 @@ test:
 test-s3:
 	CARGO=$(CARGO) scripts/test-s3 $(ARGS)
 
+# Packages the last commit, and runs the README's example and `ebb` outside the checkout, from the packages and from git.
+.PHONY: test-packages
+test-packages:
+	CARGO=$(CARGO) scripts/test-packages
+
 # Runs the tests of the rocksdb crate, in both thread modes, and of two crates that use it, on the drop-in. They are
 # fetched from the registry. ARGS chooses among single, multi, kvdb and openraft.
 .PHONY: conformance differential

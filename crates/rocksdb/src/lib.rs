@@ -1,7 +1,7 @@
 //! The API of the `rocksdb` crate, on ebbdb. To switch, change the dependency and nothing else:
 //!
 //! ```toml
-//! rocksdb = { package = "ebbdb-rocksdb", git = "…" }
+//! rocksdb = { package = "ebbdb-rocksdb", git = "URL" }
 //! ```
 //!
 //! ```
