@@ -3,10 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ebbdb_base::{
-    Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp,
-    Version,
-};
+use ebbdb_base::{Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp, Version};
 use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
 use ebbdb_sst::{Age, ReadPattern, TableDir};
 
@@ -259,7 +256,8 @@ fn surviving(
 ) -> Vec<RangeDelete> {
     let stripe_of = |delete: &RangeDelete| lenses.partition_point(|lens| lens.seq < delete.seq);
     let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
-    let mut deletes: Vec<_> = clipped.map(|delete| (stripe_of(&delete), order.rank(&delete.span.start), delete)).collect();
+    let mut deletes: Vec<_> =
+        clipped.map(|delete| (stripe_of(&delete), order.rank(&delete.span.start), delete)).collect();
     // Any that lies within a newer one of its stripe then comes after that.
     deletes.sort_unstable_by(|left, right| {
         let edges = |left: &Edge, right: &Edge| order.compare_edges(left.borrowed(), right.borrowed());
@@ -273,7 +271,9 @@ fn surviving(
     // The stripes and positions of kept ones, each within the one before and newer than it.
     let mut nest: Vec<(usize, usize)> = Vec::new();
     for (stripe, _, delete) in deletes {
-        while nest.pop_if(|(own, at)| *own != stripe || order.precedes(&kept[*at].span.end, &delete.span.end)).is_some() {}
+        while nest.pop_if(|(own, at)| *own != stripe || order.precedes(&kept[*at].span.end, &delete.span.end)).is_some()
+        {
+        }
         let is_buried = nest.last().is_some_and(|&(_, at)| kept[at].seq > delete.seq);
         if !is_buried && (stripe > 0 || below.has_live_in(&delete.span)) {
             nest.push((stripe, kept.len()));

@@ -73,7 +73,9 @@ impl BlockSource {
         let is_cheap = table.mapping.is_some() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
         let fits = table.demand.is_some() && self.pattern == ReadPattern::Lookups && table.dir.cache.has_room_for_all();
         let is_popular = !is_scan && (fits || table.dir.cache.is_popular(key, is_cheap));
-        if (fits || is_popular) && let Some(len) = table.dir.cache.get(key, &mut into.padded) {
+        if (fits || is_popular)
+            && let Some(len) = table.dir.cache.get(key, &mut into.padded)
+        {
             into.len = len;
             self.reads.hits += 1;
             return Ok(());

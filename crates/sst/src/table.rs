@@ -186,9 +186,12 @@ impl Table {
     pub fn has_range_delete_after(&self, edge: &Edge) -> bool {
         let (order, span) = (&self.order, |at: usize| &self.summary.range_deletes[at].span);
         let reaches = self.reaches.get_or_init(|| {
-            let mut starts: Vec<_> = (0..self.summary.range_deletes.len()).map(|at| (order.rank(&span(at).start), at)).collect();
+            let mut starts: Vec<_> =
+                (0..self.summary.range_deletes.len()).map(|at| (order.rank(&span(at).start), at)).collect();
             let start = |at: usize| span(at).start.borrowed();
-            starts.sort_unstable_by(|left, right| left.0.cmp(&right.0).then_with(|| order.compare_edges(start(left.1), start(right.1))));
+            starts.sort_unstable_by(|left, right| {
+                left.0.cmp(&right.0).then_with(|| order.compare_edges(start(left.1), start(right.1)))
+            });
             let mut furthest = starts.first().map_or(0, |first| first.1);
             let reach = |(_, at)| {
                 furthest = if order.precedes(&span(furthest).end, &span(at).end) { at } else { furthest };

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use ebbdb_base::{Access, DbId, DirLock, Env, Error, ErrorKind, IoContext, Result, checksum, format};
 use ebbdb_checkpoint::is_partial_table;
-use ebbdb_manifest::{Catalog, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestEnd, ManifestWriter, TimeSource, read_manifest};
+use ebbdb_manifest::{
+    Catalog, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestEnd, ManifestWriter, TimeSource, read_manifest,
+};
 use ebbdb_sst::TableDir;
 
 use crate::changes::KeptLog;
