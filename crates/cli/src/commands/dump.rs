@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 
 use crate::arguments::{DEFAULT_FAMILY, Families};
 use crate::database;
-use crate::format::{Format, jsonl, ldb};
+use crate::format::{Format, Options, jsonl, ldb};
 use crate::output::{Output, note};
 use crate::{progress, units};
 
@@ -52,8 +52,8 @@ impl Dump {
         // The dump of a chosen family does not name it, so that it can be loaded into any other.
         let name = Some(family.name()).filter(|&name| self.source.family.is_none() && name != DEFAULT_FAMILY);
         let (writer, reader) = (jsonl::Writer::new(name, self.hex), moment.read(family));
-        let options = jsonl::Options::of(&family.stats()?);
-        if options != jsonl::Options::default() || (name.is_some() && reader.cursor(..).next()?.is_none()) {
+        let options = Options::of(&family.stats()?);
+        if options != Options::default() || (name.is_some() && reader.cursor(..).next()?.is_none()) {
             out.line(|line| writer.write_options(line, options))?;
         }
         write_entries(&reader, bar, out, |line, key, value, stamp| writer.write_entry(line, key, value, stamp))
@@ -67,7 +67,7 @@ fn write_ldb(family: &Family, moment: &Snapshot, bar: &ProgressBar, out: &mut Ou
         ldb::write(line, key, value);
     })?;
     bar.finish_and_clear();
-    if jsonl::Options::of(&family.stats()?).is_reversed() {
+    if Options::of(&family.stats()?).is_reversed() {
         note(format_args!("the ldb format has no options, so the family's reverse order is left out"));
     }
     if timed > 0 {

@@ -3,6 +3,7 @@
 pub mod hex;
 pub mod jsonl;
 pub mod ldb;
+mod options;
 pub mod text;
 mod time;
 
@@ -11,6 +12,8 @@ use std::borrow::Cow;
 use anyhow::Result;
 use clap::ValueEnum;
 use ebbdb::{Stamp, Timestamp};
+
+pub use self::options::Options;
 
 /// A format of `load` and `dump`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -42,7 +45,7 @@ pub enum Record<'a> {
     /// Creates a family with these options, unless it exists.
     Family {
         name: Option<Cow<'a, str>>,
-        options: jsonl::Options,
+        options: Options,
     },
     /// The database runs on event time, which has come this far.
     EventTime(Timestamp),

@@ -8,8 +8,8 @@ use std::time::Duration;
 use ebbdb_base::{Kind, Result, Stamp};
 use ebbdb_wal::batch::Op;
 
+use super::checks::check_op;
 use super::key_range::{edges, span};
-use super::write::check_op;
 use crate::commit::{Patience, Terms};
 use crate::engine::{FamilyState, Urgency};
 use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};

@@ -2,8 +2,10 @@
 
 mod batch;
 mod builder;
+mod checks;
 mod db;
 mod family;
+mod file_hold;
 mod key_range;
 mod loader;
 mod options;
@@ -18,8 +20,10 @@ mod write;
 
 pub use self::batch::Batch;
 pub use self::builder::DbBuilder;
+pub(crate) use self::checks::{FamilyFinder, check_room};
 pub use self::db::Db;
 pub use self::family::Family;
+pub use self::file_hold::FileHold;
 pub use self::key_range::KeyRange;
 pub(crate) use self::key_range::span;
 pub use self::loader::Loader;
@@ -27,8 +31,7 @@ pub use self::options::{Durability, FamilyOptions, TableReads};
 pub use self::reader::Reader;
 pub use self::resources::{MemoryUse, Reservation, Resources};
 pub use self::snapshot::Snapshot;
-pub use self::stored::{FileHold, StoredFamily};
+pub use self::stored::StoredFamily;
 pub use self::tables::TableInfo;
 pub use self::verify::Verified;
 pub use self::write::Write;
-pub(crate) use self::write::{FamilyFinder, check_room};

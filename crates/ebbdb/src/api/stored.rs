@@ -1,14 +1,9 @@
-//! A database as files on a disk, for tools that look at it or copy it.
+//! What can be said of a database without opening it.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::KeyOrder;
 use ebbdb_manifest::{FamilyRecord, Style};
-
-use crate::Db;
-use crate::engine::HeldFiles;
 
 /// What the manifest says of a family. See [`DbBuilder::stored_families`](crate::DbBuilder::stored_families).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,28 +30,5 @@ impl StoredFamily {
             ttl: record.ttl.ttl(),
             style: record.settings.style,
         }
-    }
-}
-
-/// Keeps files on the disk until it is dropped. See [`Db::hold_files`].
-#[must_use = "the files are held only while this lives"]
-pub struct FileHold {
-    _files: Arc<HeldFiles>,
-}
-
-impl Db {
-    /// Keeps the tables and logs that the database has finished with, until every such hold is dropped.
-    ///
-    /// It is for a program that copies the directory itself, starting with the manifest.
-    /// [`checkpoint_to`](Self::checkpoint_to) is simpler.
-    #[doc(hidden)]
-    pub fn hold_files(&self) -> FileHold {
-        FileHold { _files: self.engine().store.hold_files(self.engine().env()) }
-    }
-}
-
-impl fmt::Debug for FileHold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileHold").finish_non_exhaustive()
     }
 }

@@ -9,8 +9,7 @@ use ebbdb::{Db, Family, Stamp, Timestamp};
 use super::writer::Writer;
 use crate::arguments::{DEFAULT_FAMILY, Expiry};
 use crate::database::family_to_write;
-use crate::format::jsonl::Options;
-use crate::format::{Entry, Record};
+use crate::format::{Entry, Options, Record};
 use crate::output::note;
 use crate::units;
 
