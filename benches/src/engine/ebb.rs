@@ -171,8 +171,7 @@ impl<'a> EbbCursor<'a> {
 
 impl Cursor for EbbCursor<'_> {
     fn refresh(&mut self) -> Result<()> {
-        self.cursor = self.family.cursor(..);
-        Ok(())
+        Ok(self.cursor.refresh(self.family)?)
     }
 
     fn read(&mut self, start: &[u8], limit: usize, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {

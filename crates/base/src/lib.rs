@@ -35,7 +35,7 @@ pub use heads::Heads;
 pub use ids::{DbId, FamilyId, SeqNo, TableId, Timestamp};
 pub use memory::{Charge, MemoryAccount};
 pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of, wide_head_of};
-pub use parallel::in_parallel;
+pub use parallel::{cores, in_parallel};
 pub use progress::Progress;
 pub use range_deletes::{Cover, RangeDelete, RangeDeletes};
 #[cfg(not(feature = "bytes"))]

@@ -35,10 +35,20 @@ struct KnownCover {
 impl<C: Cursor> Merge<C> {
     /// Merges `sources`, newest first.
     pub fn new(sources: Vec<C>, order: KeyOrder) -> Self {
+        let mut merge =
+            Self { queue: Vec::with_capacity(sources.len()), sources, order, supplier: 0, covers: Vec::new() };
+        merge.forget_covers();
+        merge
+    }
+
+    /// Takes up the range tombstones that its sources have gained.
+    #[inline]
+    pub fn forget_covers(&mut self) {
         let nowhere = || Cover { seq: SeqNo(0), span: Span { start: Edge::Max, end: Edge::Max } };
-        let with_deletes = (0..sources.len()).filter(|&source| sources[source].has_range_deletes());
-        let covers = with_deletes.map(|source| KnownCover { source, reader: SeqNo(0), cover: nowhere() }).collect();
-        Self { queue: Vec::with_capacity(sources.len()), sources, order, supplier: 0, covers }
+        self.covers.clear();
+        for source in (0..self.sources.len()).filter(|&source| self.sources[source].has_range_deletes()) {
+            self.covers.push(KnownCover { source, reader: SeqNo(0), cover: nowhere() });
+        }
     }
 
     /// The order of the keys.

@@ -9,7 +9,7 @@ use crate::sort::sort_keys;
 const LEAF_KEYS_MAX: usize = 128;
 
 /// What a key costs here: a head and a handle, in leaves that are not full.
-pub(crate) const BYTES_PER_KEY: usize = 16;
+const BYTES_PER_KEY: usize = 16;
 
 /// First nodes, sorted by key.
 #[derive(Debug, Default)]
@@ -64,15 +64,19 @@ impl OrderIndex {
         self.newest
     }
 
-    /// Takes in the keys written up to `newest`, and says how many there were.
-    pub(crate) fn catch_up(&mut self, newest: Option<Handle>, arena: &Arena, order: &KeyOrder) -> usize {
+    /// About how much memory it holds. That rises in steps, because the next commit sees to the budget after each.
+    pub(crate) fn bytes(&self) -> usize {
+        self.key_count.next_multiple_of(LEAF_KEYS_MAX / 2) * BYTES_PER_KEY
+    }
+
+    /// Takes in the keys written up to `newest`.
+    pub(crate) fn catch_up(&mut self, newest: Option<Handle>, arena: &Arena, order: &KeyOrder) {
         let known = self.newest;
         let writes = std::iter::successors(newest, |&node| arena.node(node).previous_write());
         let mut fresh: SmallVec<[Handle; 16]> =
             writes.take_while(|&node| Some(node) != known).filter(|&node| arena.node(node).is_first()).collect();
-        let added = fresh.len();
         // Sorting a key costs about a quarter of what inserting one does.
-        if added * 4 > self.key_count {
+        if fresh.len() * 4 > self.key_count {
             fresh.extend(self.leaves.iter().flat_map(|leaf| leaf.nodes.iter().copied()));
             sort_keys(&mut fresh, arena, order);
             self.key_count = fresh.len();
@@ -91,7 +95,6 @@ impl OrderIndex {
             }
         }
         self.newest = newest;
-        added
     }
 
     fn insert(&mut self, node: Handle, arena: &Arena, order: &KeyOrder) {

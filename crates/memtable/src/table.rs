@@ -10,7 +10,7 @@ use ebbdb_base::{
 
 use crate::arena::{Arena, ArenaWriter, Handle};
 use crate::hash_index::HashIndex;
-use crate::order::{self, OrderIndex};
+use crate::order::OrderIndex;
 use crate::sync::{Published, RwLock};
 
 /// What a range tombstone costs beside its two keys.
@@ -133,8 +133,11 @@ impl Memtable {
     pub(crate) fn catch_up(&self) {
         let mut by_order = self.by_order.write();
         // Read under the lock, so that it is never behind what another thread has ordered.
-        let added = by_order.catch_up(self.newest_key(), &self.arena, &self.order);
-        self.charge.grow(added * order::BYTES_PER_KEY);
+        let before = by_order.bytes();
+        by_order.catch_up(self.newest_key(), &self.arena, &self.order);
+        if by_order.bytes() > before {
+            self.charge.grow(by_order.bytes() - before);
+        }
     }
 
     #[inline]

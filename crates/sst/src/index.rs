@@ -6,10 +6,13 @@
 
 use std::cmp::Ordering;
 
+use ebbdb_base::platform::prefetch;
 use ebbdb_base::{Edge, EdgeRef, KeyOrder, common_prefix_len, compare_bytes, head_of};
 
 pub(crate) const FANOUT: usize = 32;
 const HEADS_BYTES: usize = FANOUT * 4;
+/// A search reads these one after another, each after learning where from the one before.
+const NODE_LINES_PREFETCHED: usize = 7;
 
 /// Separators, each at or after its block's last key and before the next block's first, unless those are the same.
 #[derive(Default)]
@@ -119,7 +122,9 @@ pub(crate) fn find<N: AsRef<[u8]>>(
         }
         let separators = (blocks + stride - 1) >> stride.ilog2();
         let count = (separators - node * FANOUT).min(FANOUT);
-        let child = search_node(node_at(level_start + node)?.as_ref(), count, key, edge, order)?;
+        let bytes = node_at(level_start + node)?;
+        (0..NODE_LINES_PREFETCHED).for_each(|line| prefetch(bytes.as_ref().as_ptr().wrapping_add(64 * line)));
+        let child = search_node(bytes.as_ref(), count, key, edge, order)?;
         if child == count {
             return Some(blocks);
         }

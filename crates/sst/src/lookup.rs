@@ -53,12 +53,12 @@ impl Table {
         Ok(FilterProbe { line, hash })
     }
 
-    /// Starts loading the block that would hold `key`, if the table is mapped. An error comes again in the read.
+    /// Starts loading the block that would hold `key`, if the table is mapped, and says which that is. An error comes
+    /// again in the read.
     #[inline]
-    pub fn prefetch_key(&self, key: &[u8]) {
-        if self.mapping.is_some() {
-            _ = self.find_block(Edge::Before(key)).map(|block| self.prefetch_block(block));
-        }
+    pub fn prefetch_key(&self, key: &[u8]) -> Option<usize> {
+        self.mapping.as_ref()?;
+        self.find_block(Edge::Before(key)).ok().inspect(|&block| self.prefetch_block(block))
     }
 
     /// The first block that may hold a key after `edge`, or the number of blocks if none does.

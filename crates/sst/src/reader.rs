@@ -29,9 +29,17 @@ struct State {
     source: BlockSource,
     /// The serial of the table, and the block of it, that the cursor holds.
     loaded: Option<(u64, usize)>,
-    prepared: Option<usize>,
+    prepared: Option<Prepared>,
     /// Whether the last seek was to the block that it already held, as at the head of a queue.
     is_lingering: bool,
+}
+
+/// How far a seek has got.
+#[derive(Clone, Copy)]
+enum Prepared {
+    Block(usize),
+    /// The cursor is at the first entry after the edge.
+    Arrived,
 }
 
 impl TableReader {
@@ -57,7 +65,12 @@ impl TableReader {
     /// Goes to the newest version of exactly `key`, reading at most one block.
     #[inline]
     pub fn find(&mut self, table: &Table, key: &[u8]) -> Result<bool> {
-        let block = table.find_block(Edge::Before(key))?;
+        self.find_in(table, table.find_block(Edge::Before(key))?, key)
+    }
+
+    /// As [`find`](Self::find), in the block that [`Table::prefetch_key`] gave.
+    #[inline]
+    pub fn find_in(&mut self, table: &Table, block: usize, key: &[u8]) -> Result<bool> {
         let state = self.state_mut();
         Ok(block < table.sections.blocks
             && state.seek_in(table, block, Edge::Before(key))?
@@ -67,22 +80,27 @@ impl TableReader {
     /// Finds the block for a seek and starts loading it. The next call must be that seek, which reports any error.
     #[inline]
     pub fn prepare_seek(&mut self, table: &Table, edge: EdgeRef<'_>) {
-        if let Some(block) = self.state_mut().linger(table, edge) {
-            return self.state_mut().prepared = Some(block);
+        if self.state_mut().lingers(table, edge) {
+            return self.state_mut().prepared = Some(Prepared::Arrived);
         }
         let block = table.find_block(edge).ok();
         block
             .filter(|&block| self.state().loaded != Some((table.serial, block)))
             .inspect(|&block| table.prefetch_block(block));
-        self.state_mut().prepared = block;
+        self.state_mut().prepared = block.map(Prepared::Block);
     }
 
     /// Goes to the newest version of the first key beyond `edge`.
     pub fn seek(&mut self, table: &Table, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
         let state = self.state_mut();
-        let (block, blocks) =
-            (state.prepared.take().map_or_else(|| table.find_block(edge), Ok)?, table.sections.blocks);
-        let is_in_block = block < blocks && state.seek_in(table, block, edge)?;
+        let blocks = table.sections.blocks;
+        let (block, is_in_block) = match state.prepared.take() {
+            Some(Prepared::Arrived) => (state.block(), true),
+            prepared => {
+                let block = if let Some(Prepared::Block(block)) = prepared { block } else { table.find_block(edge)? };
+                (block, block < blocks && state.seek_in(table, block, edge)?)
+            }
+        };
         match direction {
             Direction::Forward if is_in_block => Ok(true),
             Direction::Forward => state.enter(table, block + 1, direction, false),
@@ -213,11 +231,14 @@ impl State {
         Ok(())
     }
 
-    /// The block that it holds, if seeks keep to that and the entry after `edge` is one of the next few.
+    /// Goes to the entry after `edge`, if seeks keep to the block that it holds and that entry is near.
     #[inline]
-    fn linger(&mut self, table: &Table, edge: EdgeRef<'_>) -> Option<usize> {
-        let (_, block) = self.loaded.filter(|&(serial, _)| self.is_lingering && serial == table.serial)?;
-        self.cursor.advance_to(edge, &table.order).then_some(block)
+    fn lingers(&mut self, table: &Table, edge: EdgeRef<'_>) -> bool {
+        let is_near = self.is_lingering
+            && self.loaded.is_some_and(|(serial, _)| serial == table.serial)
+            && self.cursor.advance_to(edge, &table.order);
+        self.source.reads.hits += u64::from(is_near);
+        is_near
     }
 
     #[inline]

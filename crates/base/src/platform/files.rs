@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapOptions};
 
 use super::System;
 use crate::{Access, Bytes, DirLock, Fs, ReadFile, WriteFile};
@@ -57,7 +57,7 @@ impl Fs for System {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
         if access == Access::Mapped
-            && let Some(mapping) = Mapping::of(&file, &MAPPINGS, MAPPINGS_MAX)
+            && let Some(mapping) = Mapping::of(&file, size, &MAPPINGS, MAPPINGS_MAX)
         {
             return Ok(Box::new(MappedFile(Arc::new(mapping))));
         }
@@ -217,10 +217,10 @@ struct Mapping {
 }
 
 impl Mapping {
-    fn of(file: &File, count: &'static AtomicUsize, cap: usize) -> Option<Self> {
+    fn of(file: &File, size: u64, count: &'static AtomicUsize, cap: usize) -> Option<Self> {
         let permit = Permit::take(count, cap)?;
         // SAFETY: `Access::Mapped` is asked only for files that never change once written.
-        let map = unsafe { Mmap::map(file) }.ok()?;
+        let map = unsafe { MmapOptions::new().len(usize::try_from(size).ok()?).map(file) }.ok()?;
         #[cfg(unix)]
         let _ = map.advise(memmap2::Advice::Random);
         Some(Self { map, _permit: permit })
@@ -269,10 +269,10 @@ mod tests {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(b"table").unwrap();
-        let first = Mapping::of(&file, &COUNT, 1).unwrap();
-        assert!(Mapping::of(&file, &COUNT, 1).is_none());
+        let first = Mapping::of(&file, 5, &COUNT, 1).unwrap();
+        assert!(Mapping::of(&file, 5, &COUNT, 1).is_none());
         drop(first);
-        assert_eq!(&Mapping::of(&file, &COUNT, 1).unwrap().map[..], b"table");
+        assert_eq!(&Mapping::of(&file, 5, &COUNT, 1).unwrap().map[..], b"table");
     }
 
     #[test]

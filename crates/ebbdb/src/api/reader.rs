@@ -90,6 +90,7 @@ impl Reader {
         let mut values = Vec::with_capacity(keys.len());
         for chunk in keys.chunks(PREFETCHED_KEYS) {
             chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
+            chunk.iter().for_each(|(hash, key)| read::prefetch_block(&view, key.as_ref(), *hash));
             for (hash, key) in chunk {
                 values.push(self.get_in(&view, &lens, self.layer.as_ref(), key.as_ref(), *hash, &mut read)?);
             }
@@ -146,6 +147,10 @@ impl Reader {
 
     pub(crate) fn snapshot(&self) -> Option<&Snapshot> {
         self.snapshot.as_ref()
+    }
+
+    pub(crate) fn layer(&self) -> Option<&Layer> {
+        self.layer.as_ref()
     }
 
     /// The same moment, with `layer` in place of any uncommitted writes.
@@ -209,7 +214,7 @@ impl Reader {
     }
 
     #[inline]
-    pub(super) fn moment(&self) -> Result<(ViewGuard, Lens)> {
+    pub(crate) fn moment(&self) -> Result<(ViewGuard, Lens)> {
         self.moment_of(self.snapshot())
     }
 

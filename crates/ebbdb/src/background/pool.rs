@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ebbdb_base::platform::{Deference, become_background_thread};
-use ebbdb_base::{Error, ErrorKind, Result};
+use ebbdb_base::{Error, ErrorKind, Result, cores};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const COMPACTION_THREADS_MAX: usize = 4;
@@ -62,8 +62,7 @@ impl Pool {
     /// Many databases make many small tables, and then a thread mostly waits for syncs. So a shared pool has more.
     pub(crate) fn start(is_shared: bool) -> Result<Self> {
         let mut pool = Self::default();
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        let compacting = (cores / 2).clamp(1 + usize::from(is_shared), COMPACTION_THREADS_MAX);
+        let compacting = (cores() / 2).clamp(1 + usize::from(is_shared), COMPACTION_THREADS_MAX);
         let threads = [
             ("ebbdb-flush", if is_shared { compacting } else { 1 }),
             ("ebbdb-compact", compacting),

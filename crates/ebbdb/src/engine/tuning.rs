@@ -1,8 +1,6 @@
 //! The mechanics, derived from the user's budget.
 
-use std::thread::available_parallelism;
-
-use ebbdb_base::Result;
+use ebbdb_base::{Result, cores};
 use ebbdb_compaction::{TableSizes, Width};
 
 use super::budget::check_memory;
@@ -52,11 +50,7 @@ impl Tuning {
             manifest_edit_bytes: 64 << 10,
             large_log_bytes: 4 << 20,
             dead_keys_remembered: 32,
-            cores: available_parallelism()
-                .map_or(1, usize::from)
-                .min(CORES_MAX)
-                .min(memory_bytes / MEMORY_BYTES_PER_CORE)
-                .max(1),
+            cores: cores().min(CORES_MAX).min(memory_bytes / MEMORY_BYTES_PER_CORE).max(1),
             has_threads: true,
         })
     }

@@ -8,10 +8,10 @@ use ebbdb_compaction::{Lens, Merge, Operands, Verdict};
 
 use super::source::Source;
 use super::{Layer, toll};
-use crate::KeyRange;
 use crate::api::span;
 use crate::engine::{FamilyState, View};
 use crate::monitor::Reads;
+use crate::{KeyRange, Reader};
 
 /// After this many dead keys in a row, a cursor asks whether it is in a span that is known to be dead.
 const DEAD_KEYS_BETWEEN_ASKING: usize = 8;
@@ -132,6 +132,36 @@ impl Cursor {
         let version = if walk.operands.is_empty() { walk.merge.version() } else { walk.operands.get(0) };
         let ttl = walk.scope.view.tree.ttl();
         Some(ttl.stamp_as_of(walk.scope.lens.seq, version.stamp, version.seq))
+    }
+
+    /// Has it see what a new cursor of `reader` would, within the same bounds, and leaves it nowhere. That is cheaper
+    /// than making one, for a loop that reads its own writes.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// # let jobs = db.family("jobs", Default::default())?;
+    /// let mut cursor = jobs.prefix_cursor("due/");
+    /// jobs.put("due/1", "wash up")?;
+    /// assert_eq!(cursor.seek_first()?, None);
+    /// cursor.refresh(&jobs)?;
+    /// assert_eq!(cursor.next()?.unwrap().1, b"wash up");
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn refresh(&mut self, reader: &Reader) -> Result<()> {
+        let walk = self.0.as_mut().map_err(|error| error.clone())?;
+        if !Arc::ptr_eq(&walk.scope.family, reader.state()) {
+            return Err(Error::invalid(format!("the cursor is not of the family {:?}", reader.name())));
+        }
+        let (view, lens) = reader.moment()?;
+        if Arc::ptr_eq(&view, &walk.scope.view) && walk.scope.layer.is_none() && reader.layer().is_none() {
+            (walk.scope.lens, walk.place) = (lens, Place::Unset);
+            walk.merge.forget_covers();
+        } else {
+            let (view, layer) = (Arc::clone(&view), reader.layer().cloned());
+            *self = Self::new(Ok(Scope { view, lens, layer, ..walk.scope.clone() }));
+        }
+        Ok(())
     }
 
     /// A new cursor that sees the family as this one does, and keeps within `range` in place of this one's bounds.

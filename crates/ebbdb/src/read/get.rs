@@ -14,6 +14,8 @@ use crate::monitor::{ReadTally, Reads};
 const FEW_PROBES: usize = 12;
 /// Enough for a family that expires in windows.
 const PROBES_MAX: usize = 32;
+/// After this many gets in a row have ended in the oldest run, its index is searched while the filters are on their way.
+const STREAK_MIN: u8 = 3;
 const OPERANDS_UNFOLDED_MAX: usize = 32;
 /// A folded value takes no more memory than its operands' headers did, so a list that grows is not copied over and over.
 const FOLDED_BYTES_PER_OPERAND: usize = 24;
@@ -22,6 +24,8 @@ const FOLDED_BYTES_PER_OPERAND: usize = 24;
 const SPARE_BYTES_MAX: usize = 16 << 10;
 
 thread_local! {
+    /// How many of this thread's gets in a row have ended in the oldest run.
+    static STREAK: Cell<u8> = const { Cell::new(0) };
     static SPARE_OPERANDS: Cell<Operands> = Cell::default();
     static SPARE_VALUE: Cell<Vec<u8>> = Cell::default();
 }
@@ -32,6 +36,15 @@ pub(crate) fn prefetch(view: &View, key: &[u8], hash: KeyHash) {
     view.memtables.iter().for_each(|memtable| memtable.prefetch(hash));
     // An error here comes again in the get.
     view.tree.runs.iter().filter_map(|run| run.slice_near(key)).for_each(|slice| _ = slice.table().probe(hash));
+}
+
+/// Goes on from [`prefetch`], once its cache misses have had time to end.
+#[inline]
+pub(crate) fn prefetch_block(view: &View, key: &[u8], hash: KeyHash) {
+    let mut tables = view.tree.runs.iter().filter_map(|run| run.slice_near(key)).map(|slice| slice.table());
+    tables
+        .find(|table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain))
+        .inspect(|table| _ = table.prefetch_key(key));
 }
 
 /// Whether a write after `since` has touched `key`. A snapshot from no later than that must be open.
@@ -130,6 +143,7 @@ impl<'a> Get<'a> {
     #[inline]
     fn in_tables<const PROBES: usize, T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         let Self { view, lens, key, .. } = *self;
+        let streak = STREAK.replace(0);
         for runs in view.tree.runs.chunks(PROBES) {
             let mut probes = [None; PROBES];
             for (probe, run) in probes.iter_mut().zip(runs) {
@@ -141,8 +155,10 @@ impl<'a> Get<'a> {
                     .iter()
                     .flatten()
                     .filter(|(_, probe)| probe.is_some_and(FilterProbe::may_contain));
-                hits.for_each(|(slice, _)| slice.table().prefetch_key(key));
+                hits.for_each(|(slice, _)| _ = slice.table().prefetch_key(key));
             }
+            let oldest = probes[runs.len() - 1].map(|(slice, _)| slice);
+            let expected = oldest.filter(|_| streak >= STREAK_MIN).and_then(|slice| slice.table().prefetch_key(key));
             for (run, probe) in runs.iter().zip(&probes) {
                 let Some((slice, probe)) = *probe else { continue };
                 // A tombstone hides all that is in older sources.
@@ -158,7 +174,12 @@ impl<'a> Get<'a> {
                     continue;
                 }
                 let mut reader = TableReader::new(ReadPattern::Lookups);
-                let mut has_version = reader.find(slice.table(), key)?;
+                let is_oldest = oldest.is_some_and(|oldest| std::ptr::eq(oldest, slice));
+                let mut has_version = match expected.filter(|_| is_oldest) {
+                    Some(block) => reader.find_in(slice.table(), block, key)?,
+                    None => reader.find(slice.table(), key)?,
+                };
+                STREAK.set(if has_version && is_oldest { streak.saturating_add(1) } else { 0 });
                 self.tally.add(Reads::TableSearches, 1);
                 self.tally.add(Reads::FilterFalsePositives, (!has_version).into());
                 self.tally.add_blocks(reader.take_block_reads());

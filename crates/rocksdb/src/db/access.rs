@@ -43,6 +43,13 @@ pub trait Source: Sync {
             Err(error) => Walk::Refused(error),
         }
     }
+
+    /// Makes `walk` as a new one would be, if that is cheaper than making one, and says whether it did.
+    #[inline]
+    fn renew(&self, walk: &mut Walk, handle: &Handle, options: &ReadOptions) -> bool {
+        let Walk::Plain(cursor) = walk else { return false };
+        handle.is_plain(options) && handle.with_reader(options, |reader| cursor.refresh(reader)).is_ok()
+    }
 }
 
 /// Reads keys one by one, as of one moment.

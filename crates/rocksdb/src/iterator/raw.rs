@@ -91,7 +91,11 @@ impl<'a, D: DBAccess> DBRawIteratorWithThreadMode<'a, D> {
     /// Lets it see the family as it is now, even if it was made with a snapshot. Seek again after this.
     pub fn refresh(&mut self) -> Result<(), Error> {
         self.options.snapshot = None;
-        *self = Self::new(self.db, &self.handle, std::mem::take(&mut self.options));
+        if !self.is_watchful && self.db.renew(&mut self.walk, &self.handle, &self.options) {
+            (self.is_valid, self.error) = (false, None);
+        } else {
+            *self = Self::new(self.db, &self.handle, std::mem::take(&mut self.options));
+        }
         self.status()
     }
 

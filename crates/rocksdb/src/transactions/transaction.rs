@@ -141,6 +141,10 @@ impl<DB> Source for Transaction<'_, DB> {
         let reader = handle.check_plain(options).and_then(|()| Ok(handle.with_reader(options, read)?));
         reader.map_or_else(Walk::Refused, |reader| Walk::Plain(reader.cursor(options.range())))
     }
+
+    fn renew(&self, _: &mut Walk, _: &Handle, _: &ReadOptions) -> bool {
+        false
+    }
 }
 
 impl<DB> DBAccess for Transaction<'_, DB> {}

@@ -257,7 +257,7 @@ impl BlockCursor {
         Ok(true)
     }
 
-    /// As [`seek`](Self::seek), if that entry is one of the next few. Otherwise it returns `false`.
+    /// As [`seek`](Self::seek), if that entry is this or one of the next few. Otherwise it returns `false`.
     #[inline]
     pub(crate) fn advance_to(&mut self, edge: EdgeRef<'_>, order: &KeyOrder) -> bool {
         const STEPS_MAX: usize = 4;
@@ -265,7 +265,12 @@ impl BlockCursor {
             return false;
         }
         if order.is_after(self.key(), edge) {
-            return matches!(edge, Edge::Before(key) if !self.has_newer() && key == self.key());
+            if matches!(edge, Edge::Before(key) if !self.has_newer() && key == self.key()) {
+                return true;
+            }
+            if !self.previous().is_ok_and(|has_moved| has_moved) || order.is_after(self.key(), edge) {
+                return false;
+            }
         }
         (0..STEPS_MAX).map_while(|_| self.try_next().then(|| order.is_after(self.key(), edge))).any(|is_after| is_after)
     }

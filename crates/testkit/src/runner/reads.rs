@@ -12,6 +12,7 @@ use crate::workload::{FamilyNo, Millis, Move, Order, Read, Scope, Slot};
 
 pub(super) struct HeldCursor {
     cursor: Cursor,
+    scope: Scope,
     model: CursorModel,
     has_failed: bool,
 }
@@ -67,7 +68,7 @@ impl Source {
             Scope::Range(bounds) => self.reader.cursor(bounds),
             Scope::Prefix(prefix) => self.reader.prefix_cursor(prefix),
         };
-        HeldCursor { cursor, model, has_failed: false }
+        HeldCursor { cursor, scope: scope.clone(), model, has_failed: false }
     }
 
     pub fn value(&self, key: &Bytes) -> Option<Bytes> {
@@ -148,7 +149,7 @@ impl Runner {
         Ok(())
     }
 
-    fn walk(&self, HeldCursor { cursor, model, has_failed }: &mut HeldCursor, moves: &[Move]) -> Step {
+    fn walk(&self, HeldCursor { cursor, model, has_failed, .. }: &mut HeldCursor, moves: &[Move]) -> Step {
         for movement in moves {
             let start = self.start();
             let moved = match movement {
@@ -177,9 +178,14 @@ impl Runner {
     }
 
     pub(super) fn open_cursor(&mut self, slot: Slot, family: FamilyNo, snapshot: Option<Slot>, scope: &Scope) -> Step {
+        let held = self.cursors.remove(&slot);
         let source = self.source(family, snapshot)?;
         if !source.model.is_lossy {
-            self.cursors.insert(slot, source.cursor(scope));
+            let refreshed = held.and_then(|HeldCursor { mut cursor, scope, .. }| {
+                cursor.refresh(&source.reader).ok().map(|()| HeldCursor { cursor, ..source.cursor(&scope) })
+            });
+            let opened = refreshed.unwrap_or_else(|| source.cursor(scope));
+            self.cursors.insert(slot, opened);
         }
         Ok(())
     }

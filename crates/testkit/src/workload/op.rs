@@ -34,7 +34,7 @@ pub enum Op {
     Transact(Slot, Isolation, Vec<TransactionStep>),
     /// A read of the present, or of a snapshot.
     Read(FamilyNo, Option<Slot>, Read),
-    /// Makes a cursor and holds it.
+    /// Makes a cursor and holds it. One of the same family that is held there is refreshed, and keeps its scope.
     OpenCursor(Slot, FamilyNo, Option<Slot>, Scope),
     /// Moves a cursor that is held.
     MoveCursor(Slot, Vec<Move>),

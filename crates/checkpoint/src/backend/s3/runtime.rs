@@ -21,7 +21,7 @@ impl Runtime {
         if let Some(runtime) = &*shared {
             return Ok(Self(runtime.handle().clone()));
         }
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX);
+        let threads = ebbdb_base::cores().min(THREADS_MAX);
         let runtime = Builder::new_multi_thread().worker_threads(threads).thread_name("ebbdb-s3").enable_all().build();
         let runtime =
             runtime.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start S3's threads: {cause}")))?;
