@@ -64,11 +64,11 @@ impl Source {
     fn cursor(&self, scope: &Scope) -> HeldCursor {
         let scope = self.settled(scope);
         let model = CursorModel::new(self.model.order, self.model.entries_in(&scope, self.now));
-        let cursor = match scope {
-            Scope::Range(bounds) => self.reader.cursor(bounds),
+        let cursor = match &scope {
+            Scope::Range(bounds) => self.reader.cursor(bounds.clone()),
             Scope::Prefix(prefix) => self.reader.prefix_cursor(prefix),
         };
-        HeldCursor { cursor, scope: scope.clone(), model, has_failed: false }
+        HeldCursor { cursor, scope, model, has_failed: false }
     }
 
     pub fn value(&self, key: &Bytes) -> Option<Bytes> {
