@@ -9,7 +9,7 @@ bench bench-checkpoint bench-budget bench-state bench-import: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
 .PHONY: demo test test-s3 simulate kills lint lint-s3 lint-benches lint-fuzz doc
-.PHONY: bench bench-compaction bench-checkpoint bench-budget bench-state bench-import
+.PHONY: bench bench-compaction bench-checkpoint bench-budget bench-state bench-import bench-cli
 
 # Loads, reads and checks a few million entries, with their speed. Then a job checkpoints, is killed, and is restored.
 demo:
@@ -113,3 +113,9 @@ doc:
 # `bench-state` runs stream jobs on the state backend, and `bench-import` imports 2 GB of RocksDB's.
 bench bench-compaction bench-checkpoint bench-budget bench-state bench-import:
 	$(CARGO) run --release --locked --manifest-path benches/Cargo.toml --bin $@ $(peers) -- $(ARGS)
+
+# Times `ebb` beside RocksDB's ldb and sst_dump, which Debian has in rocksdb-tools.
+bench-cli:
+	$(CARGO) install --locked --path crates/cli --root target/bench-cli --quiet --force
+	$(CARGO) run --release --locked --manifest-path benches/Cargo.toml --bin $@ $(peers) -- \
+	  --ebb $(abspath target/bench-cli/bin/ebb) $(ARGS)

@@ -1,4 +1,5 @@
 use fastrand::Rng;
+use serde_json::{Value, json};
 
 use super::scramble;
 
@@ -18,6 +19,12 @@ pub enum Shape {
     Paths,
     /// Random keys with 4 KiB values; at most 250,000 entries
     LargeValues,
+    /// UUIDs as text, with JSON documents of about 250 bytes
+    Documents,
+    /// Eight-byte numbers, as keys and as values
+    Numbers,
+    /// 32-byte hashes, with values of 16 to 512 bytes that do not compress
+    Hashes,
 }
 
 impl Shape {
@@ -30,6 +37,12 @@ impl Shape {
         let hash = scramble(id);
         match self {
             Self::Random | Self::LargeValues => [hash.to_be_bytes(), scramble(hash).to_be_bytes()].concat(),
+            Self::Numbers => id.to_be_bytes().to_vec(),
+            Self::Hashes => (0..4).flat_map(|part| scramble(hash ^ part).to_be_bytes()).collect(),
+            Self::Documents => {
+                let (a, b, c, rest) = (hash >> 32, (hash >> 16) as u16, hash as u16, scramble(hash));
+                format!("{a:08x}-{b:04x}-{c:04x}-{:04x}-{:012x}", rest >> 48, rest << 16 >> 16).into_bytes()
+            }
             Self::Decimal => format!("{id:016}").into_bytes(),
             Self::StreamState => {
                 let key_group = (hash % KEY_GROUPS) as u16;
@@ -52,10 +65,23 @@ impl Shape {
         match self {
             Self::Random | Self::Decimal | Self::Paths => half_compressible(&mut rng, 100),
             Self::LargeValues => half_compressible(&mut rng, 4096),
+            Self::Numbers => rng.u64(..1_000_000).to_le_bytes().to_vec(),
+            Self::Hashes => (0..rng.usize(16..=512)).map(|_| rng.u8(..)).collect(),
+            Self::Documents => order(&mut rng).to_string().into_bytes(),
             // An accumulator: one to five big-endian numbers of any magnitude.
             Self::StreamState => (0..rng.u8(1..=5)).flat_map(|_| (rng.u64(..) >> rng.u8(..64)).to_be_bytes()).collect(),
         }
     }
+}
+
+fn order(rng: &mut Rng) -> Value {
+    let item = |rng: &mut Rng| json!({"sku": format!("SKU-{:06}", rng.u32(..200_000)), "quantity": rng.u8(1..6), "cents": rng.u32(99..50_000)});
+    json!({
+        "customer": format!("customer-{}@example.com", rng.u32(..3_000_000)),
+        "status": rng.choice(["placed", "paid", "packed", "shipped", "returned"]),
+        "created_ms": 1_700_000_000_000 + rng.u64(..30_000_000_000),
+        "items": (0..rng.u8(1..=5)).map(|_| item(rng)).collect::<Vec<_>>(),
+    })
 }
 
 /// Random bytes and then the same again, as `db_bench` makes them.

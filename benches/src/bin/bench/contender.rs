@@ -3,6 +3,7 @@ use std::path::Path;
 use anyhow::Result;
 use ebbdb_bench::engine;
 
+use crate::floor;
 use crate::row::Row;
 use crate::sample::Sample;
 use crate::trial::Trial;
@@ -18,11 +19,17 @@ pub enum Contender {
     RocksdbMapped,
     #[cfg(feature = "peers")]
     Fjall,
+    /// No engine: what the kernel and the device take, for the rows that they may bound
+    BareFile,
 }
 
 impl Contender {
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Ebbdb | Self::DropIn)
+    }
+
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Ebbdb | Self::DropIn)
+        !self.is_ours() && self != Self::BareFile
     }
 
     pub fn run(self, trial: &Trial<'_>, parent: &Path) -> Result<Vec<(Row, Sample)>> {
@@ -37,6 +44,7 @@ impl Contender {
             Self::RocksdbMapped => Ok(Vec::new()),
             #[cfg(feature = "peers")]
             Self::Fjall => trial.run::<engine::Fjall>(false, parent),
+            Self::BareFile => floor::run(trial, parent),
         }
     }
 }

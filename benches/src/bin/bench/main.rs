@@ -1,7 +1,9 @@
 //! Times ebbdb beside RocksDB and fjall, checks every answer, and prints the ratios as Markdown.
 
 mod contender;
+mod floor;
 mod plan;
+mod plot;
 mod report;
 mod row;
 mod sample;
@@ -60,6 +62,9 @@ struct Args {
     /// Where to put the databases while they are in use
     #[arg(long, default_value = DATA_DIR)]
     dir: PathBuf,
+    /// Draw the ratios of each shape into this directory
+    #[arg(long)]
+    plots: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
@@ -73,7 +78,9 @@ fn main() -> Result<()> {
 
     let compare_on = |name: String, dataset: Dataset| {
         let title = format!("{name}, {} entries", with_commas(dataset.entries.len()));
-        compare(&args, &title, plan::on_dataset(&rows, &dataset, operations, &settings))
+        let report = compare(&args, &title, plan::on_dataset(&rows, &dataset, operations, &settings))?;
+        let path = args.plots.as_ref().map(|dir| dir.join(format!("{name}.svg")));
+        path.map_or(Ok(()), |path| plot::ratios(&path, &title, &report.ratios()))
     };
     if rows.iter().any(|row| row.needs_dataset()) {
         if let Some(file) = &args.file {
@@ -84,14 +91,14 @@ fn main() -> Result<()> {
             compare_on(flag_name(&shape), Dataset::generate(shape, entries))?;
         }
     }
-    compare(&args, "timer queue", plan::on_timers(&rows, operations, &settings))
+    compare(&args, "timer queue", plan::on_timers(&rows, operations, &settings)).map(drop)
 }
 
-fn compare(args: &Args, title: &str, trials: Vec<Trial<'_>>) -> Result<()> {
-    if trials.is_empty() {
-        return Ok(());
-    }
+fn compare(args: &Args, title: &str, trials: Vec<Trial<'_>>) -> Result<Report> {
     let mut report = Report::new(chosen_or_all(&args.engines));
+    if trials.is_empty() {
+        return Ok(report);
+    }
     // The engines take turns within each repeat, so that a drift in the machine's speed falls on all of them.
     for repeat in 1..=args.repeats.get() {
         for trial in &trials {
@@ -103,5 +110,5 @@ fn compare(args: &Args, title: &str, trials: Vec<Trial<'_>>) -> Result<()> {
         }
     }
     print!("## {title}\n\n{report}");
-    Ok(())
+    Ok(report)
 }

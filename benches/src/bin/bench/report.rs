@@ -14,6 +14,10 @@ pub struct Report {
     samples: BTreeMap<Row, Vec<(Contender, Sample)>>,
 }
 
+/// Picks one figure of a sample, if it has that.
+trait Cost: Fn(&Sample) -> Option<f64> + Copy {}
+impl<F: Fn(&Sample) -> Option<f64> + Copy> Cost for F {}
+
 impl Report {
     pub fn new(contenders: Vec<Contender>) -> Self {
         Self { contenders, samples: BTreeMap::new() }
@@ -29,21 +33,31 @@ impl Report {
         }
     }
 
-    fn push_line(&self, table: &mut Table, title: &str, row: Row, cost: impl Fn(&Sample) -> Option<f64>) {
-        let cost_of = |contender: Contender| {
-            median(self.samples[&row].iter().filter(|(by, _)| *by == contender).filter_map(|(_, sample)| cost(sample)))
-        };
-        let costs: Vec<_> = self.contenders.iter().copied().map(cost_of).collect();
-        if costs.iter().all(Option::is_none) {
-            return;
+    /// For each row that is timed, the best peer's time over ebbdb's.
+    pub fn ratios(&self) -> Vec<(&'static str, f64)> {
+        let ratio =
+            |row: Row| Some((row.title(), self.ratio(row, Contender::Ebbdb, |sample: &Sample| Some(sample.cost()))?));
+        self.samples.keys().copied().filter(|&row| row != Row::Disk).filter_map(ratio).collect()
+    }
+
+    fn median(&self, row: Row, contender: Contender, cost: impl Cost) -> Option<f64> {
+        median(self.samples[&row].iter().filter(|(by, _)| *by == contender).filter_map(|(_, sample)| cost(sample)))
+    }
+
+    fn ratio(&self, row: Row, ours: Contender, cost: impl Cost) -> Option<f64> {
+        let peers = self.contenders.iter().filter(|by| by.is_peer()).filter_map(|&peer| self.median(row, peer, cost));
+        Some(peers.reduce(f64::min)? / self.median(row, ours, cost)?)
+    }
+
+    fn push_line(&self, table: &mut Table, title: &str, row: Row, cost: impl Cost) {
+        let costs: Vec<_> = self.contenders.iter().map(|&contender| self.median(row, contender, cost)).collect();
+        if costs.iter().any(Option::is_some) {
+            table.push(title, costs.into_iter().chain(self.ours().map(|ours| self.ratio(row, ours, cost))).map(figure));
         }
-        let best_peer = self.contenders.iter().copied().filter(|by| by.is_peer()).filter_map(cost_of).reduce(f64::min);
-        let ratios = self.ours().map(|ours| best_peer.zip(cost_of(ours)).map(|(peer, own)| peer / own));
-        table.push(title, costs.into_iter().chain(ratios).map(figure));
     }
 
     fn ours(&self) -> impl Iterator<Item = Contender> {
-        self.contenders.iter().copied().filter(|contender| !contender.is_peer())
+        self.contenders.iter().copied().filter(|contender| contender.is_ours())
     }
 
     fn table(&self, heading: &str) -> Table {
@@ -63,10 +77,10 @@ impl fmt::Display for Report {
         let mut others = self.table("Other costs");
         for (&row, samples) in &self.samples {
             let title = row.title();
-            self.push_line(&mut times, title, row, |sample| Some(sample.cost()));
+            self.push_line(&mut times, title, row, |sample: &Sample| Some(sample.cost()));
             for (at, (unit, _)) in samples[0].1.other_costs().into_iter().enumerate() {
-                self.push_line(&mut others, &format!("{title}: {unit}"), row, |sample| {
-                    Some(sample.other_costs()[at].1)
+                self.push_line(&mut others, &format!("{title}: {unit}"), row, |sample: &Sample| {
+                    Some(sample.other_costs().get(at)?.1)
                 });
             }
         }

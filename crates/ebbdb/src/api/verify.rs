@@ -1,6 +1,7 @@
 //! Checks a whole database.
 
-use ebbdb_base::{Error, Result};
+use ebbdb_base::{Error, Result, in_parallel};
+use ebbdb_compaction::Width;
 use ebbdb_manifest::{Slice, Tree};
 
 use crate::{Db, Progress};
@@ -29,15 +30,20 @@ impl Db {
         self.engine().status.check_open()?;
         let total_bytes = trees.iter().map(|tree| tree.file_bytes()).sum();
         let last_seq = self.engine().store.catalog().seq;
+        let Width { pieces, threads } = self.engine().tuning.width(true);
         let mut verified = Verified::default();
         for tree in &trees {
             tree.slices().try_for_each(|slice| check_entry(tree, slice, last_seq))?;
-            for slice in tree.distinct_tables() {
-                slice.table().verify(slice.entry().file.checksum)?;
-                verified.tables += 1;
-                verified.bytes += slice.entry().file.size;
-                verified.entries += slice.summary().entries;
-                report(Progress { done_bytes: verified.bytes, total_bytes });
+            for slices in tree.distinct_tables().collect::<Vec<_>>().chunks(pieces) {
+                // Each has its own outcome, so that the same damage is named every time.
+                let check = |slice: &&Slice| Ok(slice.table().verify(slice.entry().file.checksum));
+                for (slice, outcome) in slices.iter().zip(in_parallel(threads, slices, check)?) {
+                    outcome?;
+                    verified.tables += 1;
+                    verified.bytes += slice.entry().file.size;
+                    verified.entries += slice.summary().entries;
+                    report(Progress { done_bytes: verified.bytes, total_bytes });
+                }
             }
         }
         Ok(verified)
