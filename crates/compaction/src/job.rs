@@ -12,7 +12,7 @@ use crate::pieces::cut;
 use crate::{CompactionFilter, FilterContext, FilterFactory, NewTable, Plan, Rewrite, Rewritten, Trigger, Workshop};
 
 /// How many slices of each run one step looks at, so that a step's planning does not grow with the family.
-const LOOKAHEAD_SLICES: usize = 64;
+pub(crate) const LOOKAHEAD_SLICES: usize = 64;
 /// A table under this share of the target size is merged with its neighbours and not moved.
 const SMALL_TABLE_DIVISOR: u64 = 8;
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use ebbdb_base::{KeyOrder, Span};
 use ebbdb_manifest::Run;
 
+use crate::job::LOOKAHEAD_SLICES;
+
 /// A piece reads at most this many tables' worth, so that a step needs little room.
 const TABLES_PER_PIECE_MAX: u64 = 4;
 
@@ -14,11 +16,16 @@ pub(crate) struct Piece {
     pub(crate) table_bytes: u64,
 }
 
-/// Up to `count` pieces from the start of `span`, which end where tables of the largest run do. There are fewer where
-/// those are too far apart.
+/// Up to `count` pieces from the start of `span`. They end where tables of the largest run do, or of any run if none
+/// is most of the merge. There are fewer where those are too far apart.
 pub(crate) fn cut(inputs: &[Arc<Run>], span: &Span, table_bytes: u64, count: usize, order: &KeyOrder) -> Vec<Piece> {
-    let slices_of_largest = inputs.iter().max_by_key(|run| run.bytes()).map_or(&[][..], |run| run.slices_in(span));
-    let ends = slices_of_largest.iter().skip(1).map(|slice| &slice.span().start).chain([&span.end]);
+    let all_bytes = inputs.iter().map(|run| run.bytes()).fold(0, u64::saturating_add);
+    let largest = inputs.iter().position(|run| run.bytes() >= all_bytes / 2);
+    let guides = largest.map_or(inputs, |at| &inputs[at..=at]);
+    let starts = guides.iter().flat_map(|run| run.slices_in(span).iter().skip(1).take(LOOKAHEAD_SLICES));
+    let mut ends: Vec<_> = starts.map(|slice| &slice.span().start).chain([&span.end]).collect();
+    ends.sort_by(|left, right| order.compare_edges(left.borrowed(), right.borrowed()));
+    ends.dedup_by(|later, earlier| !order.precedes(earlier, later));
     let (mut pieces, mut start) = (Vec::new(), span.start.clone());
     for end in ends {
         let piece = Span { start: start.clone(), end: end.clone() };

@@ -1,6 +1,7 @@
 //! Gets blocks out of a file: from the cache, from the mapping, or by reading, ahead if the reader keeps going.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use ebbdb_base::platform::prefetch;
 use ebbdb_base::{Access, Direction, IoContext, ReadFile, Result};
@@ -16,6 +17,10 @@ const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
 const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
 const CHEAP_BLOCK_BYTES_MAX: u64 = 1024;
 const PREFETCH_BYTES_MAX: usize = 2048;
+const PAGE_BYTES: u64 = 4096;
+/// No device answers sooner, and memory always does.
+const DEVICE_TIME_MIN: Duration = Duration::from_micros(10);
+const COLD_READS_EXPECTED: u8 = 16;
 
 /// What a reader is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,6 +54,7 @@ pub(crate) struct BlockSource {
     /// The part of the file that has been read ahead: into `buffer`, or by the kernel under a mapping.
     window: Range<u64>,
     buffer: Vec<u8>,
+    cold_reads_expected: u8,
     stream: Option<Box<dyn ReadFile>>,
 }
 
@@ -95,6 +101,9 @@ impl BlockSource {
                 }
                 let sealed = &mapping[range.start as usize..range.end as usize];
                 prefetch_around(sealed, stepping);
+                if !is_scan && range.start / PAGE_BYTES != (range.end - 1) / PAGE_BYTES {
+                    self.bring_pages(table, &range, sealed);
+                }
                 sealed
             }
             _ => {
@@ -108,6 +117,21 @@ impl BlockSource {
             table.dir.cache.insert(key, &into.padded[..into.len]);
         }
         Ok(())
+    }
+
+    /// A block in two pages would wait for the device twice. Asking for both at once takes a system call, so that is
+    /// done only while such blocks have lately had to wait.
+    #[inline(never)]
+    fn bring_pages(&mut self, table: &Table, range: &Range<u64>, sealed: &[u8]) {
+        let clock = &table.dir.env.clock;
+        let started = clock.monotonic();
+        if self.cold_reads_expected > 0 {
+            table.file.will_need(range.start, range.end - range.start);
+        }
+        std::hint::black_box(sealed.first().copied().zip(sealed.last().copied()));
+        let has_waited = clock.monotonic().saturating_sub(started) >= DEVICE_TIME_MIN;
+        self.cold_reads_expected =
+            if has_waited { COLD_READS_EXPECTED } else { self.cold_reads_expected.saturating_sub(1) };
     }
 
     /// Moves the window to `range` and `ahead` bytes beyond, unless `range` is in it already.

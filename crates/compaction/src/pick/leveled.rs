@@ -1,24 +1,40 @@
 //! The leveled style. Levels have no fixed sizes or numbers: each is kept in proportion to the next, and one is added
 //! on top when the top one has grown too large to merge fresh runs into cheaply.
 
-use ebbdb_base::Span;
+use ebbdb_base::{Expiry, Span};
 use ebbdb_manifest::{Slice, Tree};
 
 use super::{Moment, Plan, Trigger, best_group, bytes_of, fresh_runs};
+use crate::accounting::Census;
 
-pub(super) const FRESH_RUNS_MAX: usize = 4;
+const FRESH_RUNS_MAX: usize = 4;
+/// While new keys pour in and nobody reads, a merge gains nothing, so it waits for more and writes each byte less often.
+const LOADING_FRESH_RUNS_MAX: usize = 16;
+const LOADING_DEAD_SHARE_MAX: f64 = 0.05;
 const LEVEL_RATIO: u64 = 8;
 
+/// How many fresh runs set off a merge.
+pub(super) fn fresh_runs_max(tree: &Tree) -> usize {
+    let fresh = &tree.runs[..fresh_runs(tree)];
+    let is_loading = fresh.len() >= FRESH_RUNS_MAX && fresh.iter().all(|run| run.read_toll() == 0) && {
+        let nothing_expired = Expiry::default();
+        let mut census = Census::new(tree, &nothing_expired);
+        tree.runs.iter().for_each(|run| census.add(run));
+        census.dead_share() <= LOADING_DEAD_SHARE_MAX
+    };
+    if is_loading { LOADING_FRESH_RUNS_MAX } else { FRESH_RUNS_MAX }
+}
+
 pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
-    let fresh = fresh_runs(tree);
+    let (fresh, fresh_max) = (fresh_runs(tree), fresh_runs_max(tree));
     let fullness = |at: usize| (tree.runs[at].bytes() * LEVEL_RATIO) as f64 / tree.runs[at + 1].bytes().max(1) as f64;
     let levels = (fresh..tree.runs.len().saturating_sub(1)).filter(|&at| moment.is_free(tree, at..at + 2));
     let fullest = levels.map(|at| (at, fullness(at))).max_by(|left, right| left.1.total_cmp(&right.1));
     let overfull = fullest.filter(|&(_, fullness)| fullness > 1.0);
 
-    let fresh_fullness = fresh as f64 / FRESH_RUNS_MAX as f64;
+    let fresh_fullness = fresh as f64 / fresh_max as f64;
     let is_fresh_first = overfull.is_none_or(|(_, fullness)| fresh_fullness > fullness);
-    let absorb = || (fresh >= FRESH_RUNS_MAX).then(|| absorb_fresh(tree, moment, fresh)).flatten();
+    let absorb = || (fresh >= fresh_max).then(|| absorb_fresh(tree, moment, fresh)).flatten();
     let push = || push_down(tree, moment, overfull?.0);
     if is_fresh_first { absorb().or_else(push) } else { push().or_else(absorb) }
 }

@@ -105,8 +105,8 @@ pub struct Moment<'a> {
     pub has_filter: bool,
     /// The size of a full table.
     pub table_bytes: u64,
-    /// Whether the family has no unflushed writes.
-    pub is_at_rest: bool,
+    /// If the family has no unflushed writes, what it has flushed since it last rested. Otherwise zero.
+    pub burst_bytes: u64,
     /// The runs that other jobs hold.
     pub busy: &'a [RunId],
 }
@@ -153,9 +153,11 @@ pub fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
 }
 
 /// When there is nothing else to do, merges the newest runs if reads have paid for it, or if writes have paused and
-/// it is cheap. Windows of time and FIFO runs are worth more apart, so reads can only have a full window made one run.
+/// it costs little beside them. Windows of time and FIFO runs are worth more apart, so reads can only have a full window made one run.
 fn for_reads(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
-    const WRITTEN_PER_FRESH_BYTE_MAX: u64 = 4;
+    /// Earlier bursts do not count, so that a few writes never set off a large merge.
+    const WRITTEN_PER_BURST_BYTE_MAX: u64 = 2;
+    const WRITTEN_PER_NEWER_BYTE_MAX: u64 = 64;
     if !moment.busy.is_empty() || matches!(style, Style::Fifo { .. }) {
         return None;
     }
@@ -167,10 +169,12 @@ fn for_reads(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
         // Not for `Reads`, which makes its output a level.
         return moment.merge(tree, group, &Span::ALL, Trigger::RunCount);
     }
-    let fresh_bytes = bytes_of(tree, 0..fresh_runs(tree).min(tree.runs.len().checked_sub(1)?));
     let at_rest =
-        if moment.is_at_rest && style == Style::Leveled { fresh_bytes * WRITTEN_PER_FRESH_BYTE_MAX } else { 0 };
-    let is_cheap = |end: usize| end > fresh_runs(tree).min(tree.runs.len() - 1) && at_rest >= bytes_of(tree, 0..end);
+        if style == Style::Leveled { moment.burst_bytes.saturating_mul(WRITTEN_PER_BURST_BYTE_MAX) } else { 0 };
+    let is_cheap = |end: usize| {
+        let allowed = at_rest.min(bytes_of(tree, 0..end - 1).saturating_mul(WRITTEN_PER_NEWER_BYTE_MAX));
+        end > fresh_runs(tree).min(tree.runs.len() - 1) && bytes_of(tree, 0..end) <= allowed
+    };
     let end = (2..=tree.runs.len()).rfind(|&end| is_cheap(end) || is_paid_for(0..end))?;
     moment.merge(tree, 0..end, &Span::ALL, Trigger::Reads)
 }
@@ -186,7 +190,7 @@ pub fn backlog(tree: &Tree) -> f64 {
 /// How many runs there are over the style's bound. Those from a restore hold up no writer, and do not count.
 pub fn excess_runs(tree: &Tree) -> usize {
     let excess = match effective_style(tree) {
-        Style::Leveled => fresh_runs(tree).saturating_sub(leveled::FRESH_RUNS_MAX),
+        Style::Leveled => fresh_runs(tree).saturating_sub(leveled::fresh_runs_max(tree)),
         Style::Universal => tree.runs.len().saturating_sub(universal::runs_max(tree)),
         Style::Fifo { .. } => tree.runs.len().saturating_sub(fifo::RUNS_MAX),
         style => unreachable!("{style:?} has no picker"),

@@ -13,7 +13,7 @@ const EXPIRED_SHARE_MAX: f64 = 0.15;
 /// The same for a table in which nothing more is about to expire, so that waiting gains nothing.
 const SETTLED_EXPIRED_SHARE_MAX: f64 = 0.04;
 /// A rewrite for tombstones or dead versions must remove this share of the entries that it reads.
-const GARBAGE_SHARE_MIN: f64 = 0.25;
+const GARBAGE_SHARE_MIN: f64 = 1.0 / 3.0;
 const SMALL_NEIGHBOURS_MIN: usize = 4;
 const DEFAULT_PERIOD: Duration = Duration::from_secs(30 * 24 * 3600);
 const DERIVED_PERIOD_MIN: Duration = Duration::from_secs(10);

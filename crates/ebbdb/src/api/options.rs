@@ -32,6 +32,8 @@ pub enum Durability {
 pub enum TableReads {
     /// Through memory mappings, which is fastest. If the device fails under such a read, the process gets a signal
     /// (`SIGBUS`) and not an error.
+    ///
+    /// Bursts of logged commits are then written through a mapping too, where a full disk stays an error.
     #[default]
     Mapped,
     /// With `pread`, so that every failure is an error. For network disks. Each table then holds a file descriptor,

@@ -7,9 +7,9 @@ use ebbdb_base::{Bytes, Error, FamilyId, KeyHash, Result, Span};
 use ebbdb_compaction::Lens;
 
 use super::key_range::span;
-use crate::engine::{FamilyState, View, ViewGuard};
+use crate::engine::{FamilyState, ViewGuard};
 use crate::monitor::Reads;
-use crate::read::{self, Get, Layer, Scope};
+use crate::read::{self, Get, Layer, Lead, Scope};
 use crate::{Cursor, Db, Iter, KeyRange, Snapshot};
 
 /// How many keys of a multi-get have their cache misses under way at once.
@@ -90,9 +90,12 @@ impl Reader {
         let mut values = Vec::with_capacity(keys.len());
         for chunk in keys.chunks(PREFETCHED_KEYS) {
             chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
-            chunk.iter().for_each(|(hash, key)| read::prefetch_block(&view, key.as_ref(), *hash));
-            for (hash, key) in chunk {
-                values.push(self.get_in(&view, &lens, self.layer.as_ref(), key.as_ref(), *hash, &mut read)?);
+            let leads: [_; PREFETCHED_KEYS] =
+                std::array::from_fn(|at| chunk.get(at).and_then(|(hash, key)| Lead::to(&view, key.as_ref(), *hash)));
+            for ((hash, key), lead) in chunk.iter().zip(leads) {
+                let mut get = Get::new(&self.state, &view, &lens, key.as_ref());
+                get.lead = lead;
+                values.push(self.finish(get, self.layer.as_ref(), *hash, &mut read)?);
             }
         }
         Ok(values)
@@ -176,27 +179,24 @@ impl Reader {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         let (view, lens) = self.moment_of(snapshot)?;
-        self.get_in(&view, &lens, layer, key, hash, read)
+        self.finish(Get::new(&self.state, &view, &lens, key), layer, hash, read)
     }
 
     #[inline]
-    fn get_in<T>(
+    fn finish<T>(
         &self,
-        view: &View,
-        lens: &Lens,
+        mut get: Get<'_>,
         layer: Option<&Layer>,
-        key: &[u8],
         hash: KeyHash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
-        let mut get = Get::new(&self.state, view, lens, key);
         get.tally.add(Reads::Gets, 1);
         if let Some(layer) = layer {
             return get.run_under(layer, hash, read);
         }
         let value = get.run(hash, read);
         if get.is_worth_folding && self.snapshot.is_none() {
-            self.db.engine().committer.fold(self.db.engine(), &self.state, key, hash);
+            self.db.engine().committer.fold(self.db.engine(), &self.state, get.key, hash);
         }
         value
     }

@@ -66,6 +66,8 @@ pub(super) struct Watch {
     awaits_durable_time: bool,
     backlog: f64,
     is_behind: bool,
+    /// What the family had flushed when it last had neither writes nor work.
+    flushed_by_last_rest: u64,
 }
 
 pub(super) struct Task {
@@ -92,6 +94,7 @@ impl State {
             awaits_durable_time: false,
             backlog: 0.0,
             is_behind: false,
+            flushed_by_last_rest: 0,
         })
     }
 
@@ -343,8 +346,7 @@ pub(crate) fn moment<'a>(engine: &Engine, view: &View, readers: &Readers, busy: 
         is_system_time: engine.timeline.source() == TimeSource::System,
         has_filter: view.filter.is_some(),
         table_bytes: engine.tuning.table_sizes().target(&view.tree, 0),
-        // While files are held, a merge that is merely cheap would take disk and free none.
-        is_at_rest: view.memtables.is_empty() && engine.store.held_files().is_none(),
+        burst_bytes: 0,
         busy,
     }
 }
@@ -364,7 +366,14 @@ impl Watch {
         if self.waiting > 0 || view.is_compaction_paused {
             return None;
         }
-        let plan = pick(&view.tree, &present);
+        let flushed_bytes = self.family.counts.flushed_bytes();
+        // While files are held, a merge that is merely cheap would take disk and free none.
+        let is_at_rest = view.memtables.is_empty() && engine.store.held_files().is_none();
+        let burst_bytes = if is_at_rest { flushed_bytes - self.flushed_by_last_rest } else { 0 };
+        let plan = pick(&view.tree, &Moment { burst_bytes, ..present });
+        if is_at_rest && plan.is_none() && self.busy.is_empty() {
+            self.flushed_by_last_rest = flushed_bytes;
+        }
         self.awaits_durable_time =
             plan.is_none() && by_time.is_some() && !present.is_system_time && now > readers.durable_time && {
                 let once_durable = Readers { durable_time: now, ..readers.clone() };

@@ -13,13 +13,14 @@ use crate::engine::{Engine, FamilyState};
 /// A memtable is split only into parts that fill at least this many tables, before compression.
 const TABLES_PER_PART_MIN: u64 = 4;
 
-/// The tables of each memtable, in their order. They are written side by side once somebody waits for them.
+/// The tables of each memtable, in their order. They are written side by side once somebody waits for them,
+/// or writers are slowed.
 pub(super) fn write_memtables(
     engine: &Engine,
     generation: &Generation,
     readers: &Readers,
 ) -> Result<Vec<Vec<NewTable>>> {
-    let width = || engine.tuning.width(engine.flusher.is_awaited(generation));
+    let width = || engine.tuning.width(engine.flusher.is_awaited(generation) || engine.resources.is_short_of_room());
     let split = |(family, memtable): &(Arc<FamilyState>, Arc<Memtable>)| {
         // The spans learn of these writes while they can still be listed.
         family.dead_spans.catch_up(family);

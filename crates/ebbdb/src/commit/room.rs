@@ -71,6 +71,16 @@ fn unflushed(engine: &Engine) -> usize {
 }
 
 impl SharedResources {
+    /// What unflushed writes may still take.
+    pub(super) fn room(&self) -> usize {
+        self.memory.write_buffer_bytes().saturating_sub(self.buffers.unflushed())
+    }
+
+    /// Whether writers are slowed so that the room lasts until the flushes end.
+    pub(crate) fn is_short_of_room(&self) -> bool {
+        self.room() < self.memory.write_buffer_bytes() / 4
+    }
+
     /// The database to seal now, so that writers have room while it is flushed.
     pub(crate) fn due_for_sealing(&self) -> Option<Arc<Engine>> {
         let (open, limit) = (self.buffers.open.used(), self.memory.write_buffer_bytes());

@@ -52,9 +52,9 @@ impl Pacer {
         }
         let bytes = std::mem::take(&mut self.unpaced_bytes);
         let resources = &engine.resources;
-        let limit = resources.memory.write_buffer_bytes();
-        let room = limit.saturating_sub(resources.buffers.unflushed());
-        let for_flush = (room < limit / 4).then(|| spread_over(resources.buffers.time_to_flush(), bytes, room));
+        let for_flush = resources
+            .is_short_of_room()
+            .then(|| spread_over(resources.buffers.time_to_flush(), bytes, resources.room()));
         let delays = [
             (Stall::WriteBuffers, for_flush.unwrap_or_default()),
             (Stall::Compaction, for_backlog(engine.compactor.backlog(), bytes)),

@@ -125,6 +125,10 @@ impl FamilyCounts {
         add_alone(&self.writes.bytes, bytes as u64);
     }
 
+    pub(crate) fn flushed_bytes(&self) -> u64 {
+        self.background.lock().flushed_bytes
+    }
+
     /// For what happens seldom.
     pub(crate) fn update(&self, change: impl FnOnce(&mut Amounts)) {
         change(&mut self.background.lock());

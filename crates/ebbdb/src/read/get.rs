@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ebbdb_base::{KeyHash, Result, SeqNo, Version};
 use ebbdb_compaction::{Lens, Operands, Verdict};
-use ebbdb_sst::{FilterProbe, ReadPattern, TableReader};
+use ebbdb_manifest::Slice;
+use ebbdb_sst::{FilterProbe, ReadPattern, Table, TableReader};
 
 use super::{Layer, toll};
 use crate::engine::{FamilyState, View};
@@ -38,13 +39,26 @@ pub(crate) fn prefetch(view: &View, key: &[u8], hash: KeyHash) {
     view.tree.runs.iter().filter_map(|run| run.slice_near(key)).for_each(|slice| _ = slice.table().probe(hash));
 }
 
-/// Goes on from [`prefetch`], once its cache misses have had time to end.
-#[inline]
-pub(crate) fn prefetch_block(view: &View, key: &[u8], hash: KeyHash) {
-    let mut tables = view.tree.runs.iter().filter_map(|run| run.slice_near(key)).map(|slice| slice.table());
-    tables
-        .find(|table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain))
-        .inspect(|table| _ = table.prefetch_key(key));
+/// A block of a table, which would hold some key and is on its way from memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Lead<'a> {
+    slice: &'a Slice,
+    block: usize,
+}
+
+impl<'a> Lead<'a> {
+    #[inline]
+    fn in_slice(slice: &'a Slice, key: &[u8]) -> Option<Self> {
+        slice.table().prefetch_key(key).map(|block| Self { slice, block })
+    }
+
+    /// Goes on from [`prefetch`], once its cache misses have had time to end.
+    #[inline]
+    pub(crate) fn to(view: &'a View, key: &[u8], hash: KeyHash) -> Option<Self> {
+        let mut slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
+        let may_hold = |table: &Table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain);
+        Self::in_slice(slices.find(|slice| may_hold(slice.table()))?, key)
+    }
 }
 
 /// Whether a write after `since` has touched `key`. A snapshot from no later than that must be open.
@@ -77,9 +91,10 @@ pub(crate) struct Get<'a> {
     family: &'a Arc<FamilyState>,
     view: &'a View,
     lens: &'a Lens,
-    key: &'a [u8],
+    pub(crate) key: &'a [u8],
     deleted_below: SeqNo,
     operands: Operands,
+    pub(crate) lead: Option<Lead<'a>>,
     pub(crate) tally: ReadTally<'a>,
     /// Set if the read went through many operands for a short value, so that storing the value would pay.
     pub(crate) is_worth_folding: bool,
@@ -95,6 +110,7 @@ impl<'a> Get<'a> {
             key,
             deleted_below: SeqNo(0),
             operands: Operands::default(),
+            lead: None,
             tally: family.counts.reads(),
             is_worth_folding: false,
         }
@@ -158,7 +174,7 @@ impl<'a> Get<'a> {
                 hits.for_each(|(slice, _)| _ = slice.table().prefetch_key(key));
             }
             let oldest = probes[runs.len() - 1].map(|(slice, _)| slice);
-            let expected = oldest.filter(|_| streak >= STREAK_MIN).and_then(|slice| slice.table().prefetch_key(key));
+            let lead = self.lead.or_else(|| Lead::in_slice(oldest.filter(|_| streak >= STREAK_MIN)?, key));
             for (run, probe) in runs.iter().zip(&probes) {
                 let Some((slice, probe)) = *probe else { continue };
                 // A tombstone hides all that is in older sources.
@@ -174,12 +190,13 @@ impl<'a> Get<'a> {
                     continue;
                 }
                 let mut reader = TableReader::new(ReadPattern::Lookups);
-                let is_oldest = oldest.is_some_and(|oldest| std::ptr::eq(oldest, slice));
-                let mut has_version = match expected.filter(|_| is_oldest) {
-                    Some(block) => reader.find_in(slice.table(), block, key)?,
+                let mut has_version = match lead.filter(|lead| std::ptr::eq(lead.slice, slice)) {
+                    Some(lead) => reader.find_in(slice.table(), lead.block, key)?,
                     None => reader.find(slice.table(), key)?,
                 };
-                STREAK.set(if has_version && is_oldest { streak.saturating_add(1) } else { 0 });
+                if has_version && oldest.is_some_and(|oldest| std::ptr::eq(oldest, slice)) {
+                    STREAK.set(streak.saturating_add(1));
+                }
                 self.tally.add(Reads::TableSearches, 1);
                 self.tally.add(Reads::FilterFalsePositives, (!has_version).into());
                 self.tally.add_blocks(reader.take_block_reads());

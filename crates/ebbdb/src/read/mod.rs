@@ -11,6 +11,6 @@ mod toll;
 pub use self::cursor::Cursor;
 pub(crate) use self::cursor::Scope;
 pub(crate) use self::dead_spans::DeadSpans;
-pub(crate) use self::get::{Get, has_changed, prefetch, prefetch_block};
+pub(crate) use self::get::{Get, Lead, has_changed, prefetch};
 pub use self::iter::Iter;
 pub(crate) use self::layer::Layer;

@@ -149,3 +149,28 @@ fn a_killed_writer_loses_no_acknowledged_commit() -> Result<()> {
     println!("{kills} kills, {in_recovery} of them in recovery: none of {acknowledgements} acknowledgements was lost");
     Ok(())
 }
+
+/// With no syncs and large memtables, the log is written through a mapping where the system allows that.
+#[test]
+fn a_writer_that_is_killed_in_a_burst_loses_no_acknowledged_commit() -> Result<()> {
+    let value = |number: usize| noise(number, 100 + number % 3000);
+    if let Some(dir) = child_dir() {
+        tell("opening");
+        let data = Db::builder().open_or_create(dir)?.family("data", plain())?;
+        for number in 0.. {
+            data.put(key(number), value(number))?;
+            tell(&if number == 300 { "busy".to_owned() } else { number.to_string() });
+        }
+    }
+    let mut rng = Rng::new(std::process::id().into());
+    for _ in 0..count_from_env("KILLS", 20).div_ceil(4) {
+        let dir = tempfile::tempdir().unwrap();
+        let (said, _) = kill_writer(dir.path(), "busy", Duration::from_micros(rng.below(30_000) as u64));
+        let acknowledged = said.iter().rev().find_map(|line| line.parse().ok()).unwrap_or(300) + 1;
+        let data = Db::builder().open(&dir)?.existing_family("data")?;
+        let found = scan(&data)?;
+        assert!((acknowledged..=acknowledged + 1).contains(&found.len()), "{} of {acknowledged}", found.len());
+        assert!(found.into_iter().zip(0..).all(|(entry, number)| entry == (key(number), value(number))));
+    }
+    Ok(())
+}

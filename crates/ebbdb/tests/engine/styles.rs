@@ -95,6 +95,33 @@ fn thousands_of_tiny_flushes_leave_few_files() -> Result<()> {
 }
 
 #[test]
+fn a_load_is_merged_once_when_it_ends_and_a_later_burst_leaves_that_alone() -> Result<()> {
+    const KEYS: usize = 40_000;
+    let tuning = Tuning { memtable_bytes: 1 << 20, has_threads: false, ..Tuning::for_memory(64 << 20)? };
+    let (db, data) = create(full_sized(&World::new(7)).tuning(tuning), plain())?;
+    for thousand in 0..KEYS / 1000 {
+        fill(&data, (thousand..KEYS).step_by(KEYS / 1000))?;
+        // A write after the seal, so that the family is never at rest.
+        while fill(&data, [thousand]).is_ok() && db.step() {}
+    }
+    let loading = data.stats()?;
+    assert!(loading.runs.len() > 4 && loading.compacted_bytes == 0, "{loading:?}");
+    db.flush()?;
+    db.settle()?;
+    let loaded = data.stats()?;
+    assert!(loaded.runs.len() == 1 && loaded.compacted_bytes <= loaded.flushed_bytes, "{loaded:?}");
+
+    for burst in 0..3 {
+        fill(&data, (burst..KEYS).step_by(16))?;
+        db.flush()?;
+        db.settle()?;
+    }
+    assert_eq!(data.stats()?.compacted_bytes, loaded.compacted_bytes);
+    assert_holds(&data, &entries(0..KEYS));
+    Ok(())
+}
+
+#[test]
 fn a_few_small_flushes_do_not_rewrite_a_large_one() -> Result<()> {
     const KEYS: usize = 20_000;
     for style in STYLES {

@@ -14,7 +14,7 @@ const FIRST_TRIALS: usize = 4;
 const BLOCKS_BETWEEN_TRIALS: usize = 256;
 
 /// A smaller size may cost this share of the largest one's disk, plus this many bytes for each entry.
-const SHARE_ALLOWED: f64 = 0.06;
+const SHARE_ALLOWED: f64 = 0.075;
 const BYTES_ALLOWED_PER_ENTRY: f64 = 3.5;
 
 #[derive(Default)]

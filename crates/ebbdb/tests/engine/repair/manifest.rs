@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use ebbdb::checkpoint::Restore;
 use ebbdb::repair::{Guess, Loss};
 use ebbdb::{Result, Style};
+use ebbdb_manifest::MANIFEST;
 use ebbdb_testkit::{Crash, World};
+use ebbdb_wal::LogReader;
 
 use super::history::{TTL, builder, differences, live, state, stopped};
 use super::{in_source, repaired};
@@ -60,14 +62,20 @@ fn a_flipped_bit_or_a_cut_anywhere_in_the_manifest_changes_no_key() -> Result<()
     let (sound, expected) = stopped(1, 2500)?;
     let path = in_source("MANIFEST");
     let len = sound.fs.read(&path).unwrap().len();
+    let (mut log, mut ends) = (LogReader::open(&sound.fs, path.as_ref(), MANIFEST)?, Vec::new());
+    while log.next_record()?.is_some() {
+        ends.push(log.offset() as usize);
+    }
+    let [.., last_edit, voucher, _] = ends[..] else { panic!("the manifest has edits") };
     for at in (0..len).step_by(len / 24).chain([10, 40]) {
         for is_cut in [false, true] {
             let world = sound.fork(Crash::Process);
             if is_cut { world.fs.truncate(&path, at) } else { world.fs.flip_bit(&path, at * 8) }.unwrap();
             let (report, db) = repaired(&world)?;
             assert_eq!(differences(&state(&db)?, &expected), [], "offset {at} of {len}, {is_cut}: {report:?}");
-            // The last record is an empty one, for which nothing vouches.
-            let is_torn = at >= len - 16 && report.torn_tails.iter().any(|torn| torn.path == path);
+            // The last record is an empty one, for which nothing vouches. Once it is cut off, nothing does for the edit.
+            let is_torn = at >= if is_cut { last_edit } else { voucher }
+                && report.torn_tails.iter().any(|torn| torn.path == path);
             assert!(
                 is_torn || report.damage.iter().any(|damage| damage.path == path),
                 "offset {at} of {len}: {report:?}"
