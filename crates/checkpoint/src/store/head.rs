@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::{self, DOCUMENT_BYTES_MAX};
 
 const KIND: &str = "ebbdb checkpoint store";
+const COUNT_LIMIT: u64 = u64::MAX / 2;
 
 /// Says who may write, and which checkpoints the store keeps.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,23 +37,27 @@ pub struct Listed {
 }
 
 impl Head {
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        document::write(KIND, self)
+    /// Refuses a head that could not be read back.
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        self.check().map(|()| document::write(KIND, self))
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let head: Self = document::read(KIND, bytes)?;
+        head.check().map(|()| head)
+    }
+
+    fn check(&self) -> Result<()> {
         let is_sound = |listed: &Listed| {
             ObjectName::parse(&listed.manifest).is_some()
                 && listed.manifest_bytes <= DOCUMENT_BYTES_MAX
-                && listed.id < head.next_id
+                && listed.id < self.next_id
         };
-        let can_count_on = head.epoch.max(head.revision) < u64::MAX / 2;
-        if can_count_on
-            && head.checkpoints.iter().all(is_sound)
-            && head.checkpoints.is_sorted_by(|left, right| left.id < right.id)
-        {
-            return Ok(head);
+        if self.epoch.max(self.revision) >= COUNT_LIMIT {
+            return Err(Error::corruption("the store's head counts more changes than there can have been"));
+        }
+        if self.checkpoints.iter().all(is_sound) && self.checkpoints.is_sorted_by(|left, right| left.id < right.id) {
+            return Ok(());
         }
         Err(Error::corruption("the store's head contradicts itself"))
     }
@@ -92,5 +97,20 @@ impl ObjectName {
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:06}-{:032x}.{}", self.epoch, self.unique, self.extension)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_head_is_written_that_would_be_refused() {
+        for count in [COUNT_LIMIT - 1, COUNT_LIMIT] {
+            for head in [Head { epoch: count, ..Head::default() }, Head { revision: count, ..Head::default() }] {
+                let read_back = head.encode().ok().map(|bytes| Head::decode(&bytes).unwrap());
+                assert_eq!(read_back, (count < COUNT_LIMIT).then_some(head));
+            }
+        }
     }
 }

@@ -291,8 +291,8 @@ impl StoreWriter {
 
     fn swap(&mut self, mut head: Head) -> Result<()> {
         head.revision += 1;
-        let expected = self.version.take();
-        let version = match self.store.backend.swap_head(expected.as_ref(), &head.encode())? {
+        let (bytes, expected) = (head.encode()?, self.version.take());
+        let version = match self.store.backend.swap_head(expected.as_ref(), &bytes)? {
             Some(version) => version,
             // A retried request fails against its own success.
             None => match self.read_own_head()? {
@@ -357,7 +357,7 @@ fn claim(store: &CheckpointStore, writer: String) -> Result<(Head, HeadVersion)>
             next_id: found.next_id.max(1),
             ..found
         };
-        let bytes = head.encode();
+        let bytes = head.encode()?;
         let Some(version) = store.backend.swap_head(expected.as_ref(), &bytes)? else { continue };
         // The same swap again must be refused. If it is not, it has changed nothing, and no more must follow.
         if store.backend.swap_head(expected.as_ref(), &bytes)?.is_some() {
