@@ -13,6 +13,8 @@ use crate::{CompactionFilter, FilterContext, FilterFactory, NewTable, Plan, Rewr
 
 /// How many slices of each run one step looks at, so that a step's planning does not grow with the family.
 pub(crate) const LOOKAHEAD_SLICES: usize = 64;
+/// A step has one piece for each so many tables of the family, which bounds the disk that it takes.
+const TABLES_PER_PIECE_MIN: u64 = 8;
 /// A table under this share of the target size is merged with its neighbours and not moved.
 const SMALL_TABLE_DIVISOR: u64 = 8;
 
@@ -126,14 +128,16 @@ impl Job {
         let Workshop { tree, sizes, width, .. } = *workshop;
         let rewrite = |span: &Span| Rewrite::of_runs(inputs, below, span.clone(), workshop, wall);
         // A user's filter sees the keys in order, and reclaiming may have little room.
-        let is_wide = width.pieces > 1 && self.filter.is_none() && self.plan.trigger != Trigger::ExpiredBytes;
+        let table_bytes = sizes.target(tree, 0);
+        let pieces_max = width.pieces.min((tree.bytes() / table_bytes / TABLES_PER_PIECE_MIN) as usize);
+        let is_wide = pieces_max > 1 && self.filter.is_none() && self.plan.trigger != Trigger::ExpiredBytes;
         let count = match self.plan.trigger {
             // Pieces would keep them apart, and the same plan would come again.
             Trigger::SmallTables => 0,
-            _ if is_wide => width.pieces,
+            _ if is_wide => pieces_max,
             _ => 2,
         };
-        let pieces = cut(inputs, span, sizes.target(tree, 0), count, &tree.order);
+        let pieces = cut(inputs, span, table_bytes, count, &tree.order);
         if is_wide && !pieces.is_empty() {
             return in_parallel(width.threads, &pieces, |piece| {
                 Rewrite { table_bytes: piece.table_bytes, stops_when_full: false, ..rewrite(&piece.span) }.run(workshop)

@@ -16,12 +16,12 @@ pub(crate) struct Piece {
     pub(crate) table_bytes: u64,
 }
 
-/// Up to `count` pieces from the start of `span`. They end where tables of the largest run do, or of any run if none
-/// is most of the merge. There are fewer where those are too far apart.
+/// Up to `count` pieces from the start of `span`. They end where tables of the largest run do, or of any run in a merge
+/// of many alike. There are fewer where those are too far apart.
 pub(crate) fn cut(inputs: &[Arc<Run>], span: &Span, table_bytes: u64, count: usize, order: &KeyOrder) -> Vec<Piece> {
     let all_bytes = inputs.iter().map(|run| run.bytes()).fold(0, u64::saturating_add);
-    let largest = inputs.iter().position(|run| run.bytes() >= all_bytes / 2);
-    let guides = largest.map_or(inputs, |at| &inputs[at..=at]);
+    let largest = (0..inputs.len()).max_by_key(|&at| inputs[at].bytes());
+    let guides = largest.filter(|&at| inputs[at].bytes() >= all_bytes / 4).map_or(inputs, |at| &inputs[at..=at]);
     let starts = guides.iter().flat_map(|run| run.slices_in(span).iter().skip(1).take(LOOKAHEAD_SLICES));
     let mut ends: Vec<_> = starts.map(|slice| &slice.span().start).chain([&span.end]).collect();
     ends.sort_by(|left, right| order.compare_edges(left.borrowed(), right.borrowed()));

@@ -176,8 +176,9 @@ impl BlockCache {
     pub(crate) fn insert(&self, key: BlockKey, block: &[u8]) {
         let shard = &mut *self.shard(key).write();
         let capacity = self.capacity() / SHARDS;
-        // Under a huge page while the shard is small, so that a new segment takes memory only as it fills.
-        let most = if shard.bytes < HUGE_PAGE_BYTES / 2 { HUGE_PAGE_BYTES / 2 } else { HUGE_PAGE_BYTES };
+        // Under a huge page, so that a new segment takes memory only as it fills, unless all of a large one will stay.
+        let is_lasting = shard.bytes >= HUGE_PAGE_BYTES / 2 && self.demand.used() > 0 && self.has_room_for_all();
+        let most = if is_lasting { HUGE_PAGE_BYTES } else { HUGE_PAGE_BYTES / 2 };
         let segment_bytes = (capacity / SEGMENTS_PER_SHARD).next_power_of_two().clamp(SEGMENT_BYTES_MIN, most);
         if segment_bytes > capacity || block.len() > segment_bytes / 2 || shard.places.contains_key(&key) {
             return;

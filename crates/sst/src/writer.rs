@@ -84,15 +84,6 @@ impl Output {
         self.flushed + self.buffer.len() as u64
     }
 
-    /// Once the table is not a small one, takes room for a whole write, where doubling would copy and take twice that.
-    #[inline]
-    fn reserve(&mut self) {
-        const SLACK_BYTES: usize = WRITE_BYTES / 16;
-        if (SLACK_BYTES..WRITE_BYTES).contains(&self.buffer.capacity()) {
-            self.buffer.reserve_exact(WRITE_BYTES + SLACK_BYTES - self.buffer.len());
-        }
-    }
-
     fn flush(&mut self, len: usize) -> Result<()> {
         self.checksum.update(&self.buffer[..len]);
         self.file.append(&self.buffer[..len]).trying("write", &self.path)?;
@@ -255,7 +246,6 @@ impl TableWriter {
         self.sizer.observe(&self.block);
         let offset = self.output.offset();
         self.block_offsets.extend_from_slice(&offset.to_le_bytes()[..OFFSET_BYTES]);
-        self.output.reserve();
         self.block.finish(|block| self.sealer.seal(block, place(self.id, offset), &mut self.output.buffer));
         match self.output.buffer.len() / WRITE_BYTES {
             0 => Ok(()),

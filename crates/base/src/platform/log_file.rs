@@ -17,10 +17,11 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::{ROOM_BYTES_MAX, WriteFile};
 
-const STRETCH_BYTES: u64 = ROOM_BYTES_MAX / 2;
-const MAPPING_BYTES: u64 = 32 * STRETCH_BYTES;
+/// One append waits while a stretch is made, for some tens of microseconds.
+const STRETCH_BYTES: u64 = ROOM_BYTES_MAX / 4;
+const MAPPING_BYTES: u64 = 64 * STRETCH_BYTES;
 /// A larger append costs more in copying than in the call.
-const MAPPED_APPEND_BYTES_MAX: usize = STRETCH_BYTES as usize / 8;
+const MAPPED_APPEND_BYTES_MAX: usize = STRETCH_BYTES as usize / 4;
 /// Well under the time after which the kernel writes pages back, and so has to be asked for them again.
 const STRETCH_TIME_MAX: Duration = Duration::from_secs(1);
 

@@ -10,18 +10,23 @@ use crate::accounting::Census;
 const FRESH_RUNS_MAX: usize = 4;
 /// While new keys pour in and nobody reads, a merge gains nothing, so it waits for more and writes each byte less often.
 const LOADING_FRESH_RUNS_MAX: usize = 16;
+/// Small runs cost little to merge, and much to keep.
+const LOADING_RUN_BYTES_MIN: u64 = 4 << 20;
 const LOADING_DEAD_SHARE_MAX: f64 = 0.05;
 const LEVEL_RATIO: u64 = 8;
 
 /// How many fresh runs set off a merge.
 pub(super) fn fresh_runs_max(tree: &Tree) -> usize {
     let fresh = &tree.runs[..fresh_runs(tree)];
-    let is_loading = fresh.len() >= FRESH_RUNS_MAX && fresh.iter().all(|run| run.read_toll() == 0) && {
-        let nothing_expired = Expiry::default();
-        let mut census = Census::new(tree, &nothing_expired);
-        tree.runs.iter().for_each(|run| census.add(run));
-        census.dead_share() <= LOADING_DEAD_SHARE_MAX
-    };
+    let is_loading = fresh.len() >= FRESH_RUNS_MAX
+        && bytes_of(tree, 0..fresh.len()) / fresh.len() as u64 >= LOADING_RUN_BYTES_MIN
+        && fresh.iter().all(|run| run.read_toll() == 0)
+        && {
+            let nothing_expired = Expiry::default();
+            let mut census = Census::new(tree, &nothing_expired);
+            tree.runs.iter().for_each(|run| census.add(run));
+            census.dead_share() <= LOADING_DEAD_SHARE_MAX
+        };
     if is_loading { LOADING_FRESH_RUNS_MAX } else { FRESH_RUNS_MAX }
 }
 
@@ -53,8 +58,9 @@ fn absorb_fresh(tree: &Tree, moment: &Moment<'_>, fresh: usize) -> Option<Plan> 
     // Take the top level if that is cheap, and any further one that the result would soon be pushed into anyway.
     while let Some(level) = tree.runs.get(end) {
         let overlapped: u64 = level.slices_in(&span).iter().map(Slice::bytes).sum();
-        let rewritten = if end == fresh { overlapped } else { level.bytes() };
-        if rewritten > merged * LEVEL_RATIO / 2 {
+        let is_cheap =
+            if end == fresh { overlapped <= merged * LEVEL_RATIO } else { level.bytes() <= merged * LEVEL_RATIO / 2 };
+        if !is_cheap {
             break;
         }
         merged += overlapped;

@@ -20,7 +20,9 @@ pub(super) fn write_memtables(
     generation: &Generation,
     readers: &Readers,
 ) -> Result<Vec<Vec<NewTable>>> {
-    let width = || engine.tuning.width(engine.flusher.is_awaited(generation) || engine.resources.is_short_of_room());
+    // Several databases keep the pool's threads busy as it is.
+    let holds_up_writers = || engine.resources.is_short_of_room() && engine.resources.members().len() == 1;
+    let width = || engine.tuning.width(engine.flusher.is_awaited(generation) || holds_up_writers());
     let split = |(family, memtable): &(Arc<FamilyState>, Arc<Memtable>)| {
         // The spans learn of these writes while they can still be listed.
         family.dead_spans.catch_up(family);

@@ -96,16 +96,18 @@ fn thousands_of_tiny_flushes_leave_few_files() -> Result<()> {
 
 #[test]
 fn a_load_is_merged_once_when_it_ends_and_a_later_burst_leaves_that_alone() -> Result<()> {
-    const KEYS: usize = 40_000;
-    let tuning = Tuning { memtable_bytes: 1 << 20, has_threads: false, ..Tuning::for_memory(64 << 20)? };
-    let (db, data) = create(full_sized(&World::new(7)).tuning(tuning), plain())?;
-    for thousand in 0..KEYS / 1000 {
-        fill(&data, (thousand..KEYS).step_by(KEYS / 1000))?;
-        // A write after the seal, so that the family is never at rest.
-        while fill(&data, [thousand]).is_ok() && db.step() {}
+    const KEYS: usize = 240_000;
+    const RUNS: usize = 6;
+    let (db, data) = create(full_sized(&World::new(7)), plain())?;
+    for run in 0..RUNS {
+        fill(&data, (run..KEYS).step_by(RUNS))?;
+        db.flush()?;
+        // With a write in memory, the family is not at rest.
+        fill(&data, [run])?;
+        db.settle()?;
     }
     let loading = data.stats()?;
-    assert!(loading.runs.len() > 4 && loading.compacted_bytes == 0, "{loading:?}");
+    assert!(loading.runs.len() == RUNS && loading.compacted_bytes == 0, "{loading:?}");
     db.flush()?;
     db.settle()?;
     let loaded = data.stats()?;
@@ -117,7 +119,7 @@ fn a_load_is_merged_once_when_it_ends_and_a_later_burst_leaves_that_alone() -> R
         db.settle()?;
     }
     assert_eq!(data.stats()?.compacted_bytes, loaded.compacted_bytes);
-    assert_holds(&data, &entries(0..KEYS));
+    assert!(scan(&data)? == entries(0..KEYS));
     Ok(())
 }
 
