@@ -211,7 +211,7 @@ impl DbBuilder {
     /// Opens the database as it is now, changing no file and taking no lock.
     ///
     /// This works beside a live writer. It sees that writer's flushed and logged commits so far, and later ones only after
-    /// [`Db::catch_up`].
+    /// [`Db::catch_up`]. A torn tail in its [`recovery`](Db::recovery) may then be a commit that was being written.
     pub fn open_read_only(self, path: impl AsRef<Path>) -> Result<Db> {
         self.open_as(path.as_ref(), Mode::ReadOnly)
     }

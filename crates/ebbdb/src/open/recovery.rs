@@ -73,47 +73,58 @@ pub(super) fn recover(
 
     let mut report = Recovery { replayed_commits: 0, torn_tails: manifest_end.torn().into_iter().collect() };
     let (mut last_logged, mut previous_log) = (catalog.last_logged, None);
-    for mut log in logs {
+    // A live writer may create a family and write to it after its manifest was read. The reader's moment is before that.
+    let is_later = |ops: Ops<'_>| {
+        let knows = |catalog: &Catalog| knows_families(catalog, ops.clone());
+        read_only.is_some() && !knows(&catalog) && directory.read_catalog().is_ok_and(|(now, _)| knows(&now))
+    };
+    let mut given_up = Vec::new();
+    'logs: for mut log in logs {
         let number = log.identity().number;
         let (mut is_after_gap, replayed_before) = (false, report.replayed_commits);
         while let Some(bytes) = log.next_record()? {
             let replayed = Header::decode(bytes).and_then(|(header, ops)| {
                 is_after_gap = header.follows > timeline.visible();
-                if is_after_gap && report.replayed_commits == replayed_before {
-                    return Ok(());
+                if (is_after_gap && report.replayed_commits == replayed_before) || is_later(ops.clone()) {
+                    return Ok(false);
                 }
                 check_replayable(&header, ops.clone(), timeline.visible(), &catalog)?;
                 buffers.apply(&header, ops, &resources.memory.memtables);
                 last_logged = header.last_seq();
                 timeline.publish(last_logged);
                 timeline.advance(header.time);
-                Ok(())
+                Ok(true)
             });
-            replayed.map_err(|error| log.blame(error))?;
-            if is_after_gap {
-                break;
+            match replayed.map_err(|error| log.blame(error))? {
+                true => report.replayed_commits += 1,
+                false if is_after_gap => break,
+                false => break 'logs,
             }
-            report.replayed_commits += 1;
         }
         if is_after_gap {
             let earlier = previous_log.unwrap_or((number, 0));
             report.torn_tails.extend(log.finish_before_last().map_err(|error| blame_gap(error, dir, earlier))?);
             // Its sequence numbers will be given out again, so it must not be kept for those who follow the changes.
-            catalog.logs.remove(&number);
+            given_up.push(number);
         } else {
             report.torn_tails.extend(log.finish(0)?);
             previous_log = Some((number, log.offset()));
         }
     }
+    catalog.logs.retain(|number| !given_up.contains(number));
     timeline.publish(timeline.visible().max(last_change));
     Ok(Recovered { catalog, timeline, families, buffers, last_logged, was_closed, report })
+}
+
+fn knows_families(catalog: &Catalog, ops: Ops<'_>) -> bool {
+    ops.filter_map(|op| op.family()).all(|family| family.0 < catalog.next_family)
 }
 
 fn check_replayable(header: &Header, ops: Ops<'_>, last: SeqNo, catalog: &Catalog) -> Result<()> {
     if header.seq <= last || header.follows > last {
         return Err(Error::corruption("a record's sequence number does not follow the one before"));
     }
-    if ops.filter_map(|op| op.family()).any(|family| family.0 >= catalog.next_family) {
+    if !knows_families(catalog, ops) {
         return Err(Error::corruption("a record names a family that the manifest never had"));
     }
     Ok(())

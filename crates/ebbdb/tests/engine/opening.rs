@@ -161,3 +161,22 @@ fn destroying_takes_the_database_and_nothing_else_however_often_it_is_cut_short(
     }
     db.close()
 }
+
+#[test]
+fn a_reader_stops_before_a_family_that_was_created_while_it_opened() -> Result<()> {
+    let world = World::new(11);
+    let (db, data) = create(stepped(&world), plain())?;
+    fill(&data, 0..10)?;
+    let writer = std::sync::Mutex::new(Some(db.clone()));
+    world.before_each_op(move |_, op| {
+        let db = writer.lock().unwrap().take_if(|_| has_extension(op.path, "wal"));
+        db.inspect(|db| db.family("later", plain()).and_then(|later| later.put("key", "value")).unwrap());
+    });
+    let reader = stepped(&world).open_read_only(DIR)?;
+    world.fs.clear_hook();
+    assert_eq!((reader.families().len(), db.families().len()), (1, 2));
+    assert_holds(&reader.families()[0], &entries(0..10));
+    reader.catch_up()?;
+    assert!(reader.existing_family("later")?.contains("key")?);
+    Ok(())
+}
