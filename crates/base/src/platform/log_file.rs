@@ -57,8 +57,9 @@ fn is_allowed(size: u64) -> bool {
     rustix::process::getrlimit(rustix::process::Resource::Fsize).current.is_none_or(|limit| size <= limit)
 }
 
+/// XFS does not: a plain `cp` shares a file's blocks, after which a store needs new ones.
 fn overwrites_in_place(file: &File) -> bool {
-    const KINDS: [i64; 3] = [libc::EXT4_SUPER_MAGIC as _, libc::XFS_SUPER_MAGIC as _, libc::TMPFS_MAGIC as _];
+    const KINDS: [i64; 2] = [libc::EXT4_SUPER_MAGIC as _, libc::TMPFS_MAGIC as _];
     rustix::fs::fstatfs(file).is_ok_and(|disk| KINDS.contains(&(disk.f_type as _)))
 }
 
