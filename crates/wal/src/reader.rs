@@ -1,6 +1,6 @@
 //! Reads a log, and tells the torn tail that a crash leaves from damage.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use ebbdb_base::codec::Decoder;
@@ -10,7 +10,8 @@ use ebbdb_base::{Access, Error, ErrorKind, Fs, IoContext, ROOM_BYTES_MAX, ReadFi
 use crate::frame::{FRAME_BYTES, Frame, MAGIC_BYTES};
 use crate::{LogIdentity, WRITE_AHEAD_LOG};
 
-const READ_AHEAD_BYTES: u64 = 1 << 20;
+/// It starts small, for a reader that follows a live log and wants only the last few records.
+const READ_AHEAD_BYTES: RangeInclusive<u64> = 4 << 10..=1 << 20;
 
 /// The end of a log that was never synced and did not reach the disk whole. It is dropped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,6 +114,7 @@ impl LogReader {
     /// Goes on from an [`offset`](Self::offset) that an earlier reader of this log gave.
     pub fn resume_at(&mut self, offset: u64) {
         self.offset = offset;
+        self.window.clear();
     }
 
     /// The next record, or `None` where no whole one follows. Then call [`finish`](Self::finish).
@@ -233,7 +235,8 @@ impl LogReader {
             return Ok(None);
         }
         if offset < self.window_offset || offset + len > self.window_offset + self.window.len() as u64 {
-            self.window.resize(len.max(READ_AHEAD_BYTES).min(self.file.size() - offset) as usize, 0);
+            let ahead = (4 * self.window.len() as u64).clamp(*READ_AHEAD_BYTES.start(), *READ_AHEAD_BYTES.end());
+            self.window.resize(len.max(ahead).min(self.file.size() - offset) as usize, 0);
             self.window_offset = offset;
             self.file
                 .read_exact_at(&mut self.window, offset)
