@@ -9,7 +9,7 @@ use crate::accounting::Census;
 
 const FRESH_RUNS_MAX: usize = 4;
 /// While new keys pour in and nobody reads, a merge gains nothing, so it waits for more and writes each byte less often.
-const LOADING_FRESH_RUNS_MAX: usize = 16;
+pub(super) const LOADING_FRESH_RUNS_MAX: usize = 16;
 /// Small runs cost little to merge, and much to keep.
 const LOADING_RUN_BYTES_MIN: u64 = 4 << 20;
 const LOADING_DEAD_SHARE_MAX: f64 = 0.05;

@@ -181,10 +181,18 @@ fn for_reads(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
 
 /// How far compaction is behind: writers slow down from 0, and wait at 1.
 pub fn backlog(tree: &Tree) -> f64 {
+    let is_leveled = effective_style(tree) == Style::Leveled;
+    let slack = if is_leveled { leveled::LOADING_FRESH_RUNS_MAX - leveled::fresh_runs_max(tree) } else { 0 };
+    backlog_of(excess_runs(tree), slack)
+}
+
+/// `slack` is how far the style's bound is under its highest. Writers wait at the same number of runs whatever it is,
+/// so a bound that falls does not stop them.
+fn backlog_of(excess: usize, slack: usize) -> f64 {
     /// From this many runs over the style's bound, and over this many more.
     const TOLERATED: usize = 8;
-    const RAMP: f64 = 16.0;
-    excess_runs(tree).saturating_sub(TOLERATED) as f64 / RAMP
+    const RAMP: usize = 16;
+    excess.saturating_sub(TOLERATED) as f64 / (RAMP + slack) as f64
 }
 
 /// How many runs there are over the style's bound. Those from a restore hold up no writer, and do not count.
@@ -268,4 +276,17 @@ fn best_group(
 
 fn bytes_of(tree: &Tree, positions: Range<usize>) -> u64 {
     tree.runs[positions].iter().map(|run| run.bytes()).fold(0, u64::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_that_falls_slows_writers_and_stops_none() {
+        for (excess, fall) in (0..40).flat_map(|excess| [(excess, 1), (excess, 12)]) {
+            let (before, after) = (backlog_of(excess, 0), backlog_of(excess + fall, fall));
+            assert_eq!(before >= 1.0, after >= 1.0, "{excess} runs over, and {fall} more");
+        }
+    }
 }

@@ -198,7 +198,7 @@ impl Worker for Engine {
                 self.resources.memory.make_spares();
                 self.committer.log_maker.work(self)
             }
-            Lane::Compaction if self.warmer.step() => Next::Now,
+            Lane::Compaction if self.compactor.backlog() == 0.0 && self.warmer.step() => Next::Now,
             Lane::Compaction => {
                 self.monitor.report_stalls();
                 self.sampler.tick(self);
