@@ -48,6 +48,16 @@ impl Heads {
         start..start + self.heads[start..].partition_point(|&other| other == head)
     }
 
+    /// Whether the heads alone show that `key` lies between the keys before `position` and the others.
+    #[inline]
+    pub fn belongs_at(&self, key: &[u8], position: usize) -> bool {
+        let around = position.checked_sub(1).and_then(|before| self.heads.get(before..=position));
+        let Some((&[before, after], (front, rest))) = around.zip(key.split_at_checked(self.prefix.len())) else {
+            return false;
+        };
+        before < head_of(rest) && head_of(rest) < after && compare_bytes(front, &self.prefix).is_eq()
+    }
+
     /// The first position for which `is_before` is false. It is asked only about keys that may equal `key`.
     #[inline]
     pub fn partition_point(&self, key: &[u8], is_before: impl Fn(usize) -> bool) -> usize {

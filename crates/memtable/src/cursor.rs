@@ -75,7 +75,7 @@ impl Cursor for MemtableCursor {
             table.catch_up();
             by_order = table.by_order.read();
         }
-        self.fetched.gap = by_order.gap_at(edge, &table.arena, &table.order);
+        self.fetched.gap = by_order.seek(edge, &table.arena, &table.order);
         self.fetched.fill(table, &by_order, FETCH_KEYS_MIN, direction);
         drop(by_order);
         Ok(self.take_fetched())

@@ -1,5 +1,7 @@
 //! The keys of a memtable in order: sorted leaves under one sorted list of their first keys.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use ebbdb_base::{Direction, Edge, EdgeRef, Heads, KeyOrder};
 use smallvec::SmallVec;
 
@@ -54,6 +56,7 @@ pub(crate) struct OrderIndex {
     leaves: Vec<Sorted>,
     /// The first key of every leaf but the first.
     fences: Sorted,
+    last_sought: AtomicUsize,
     key_count: usize,
     /// The first node that was written last of those here.
     newest: Option<Handle>,
@@ -112,9 +115,19 @@ impl OrderIndex {
 
     #[inline]
     pub(crate) fn gap_at(&self, edge: EdgeRef<'_>, arena: &Arena, order: &KeyOrder) -> Gap {
-        let leaf = self.fences.count_before(edge, arena, order);
+        let last = self.last_sought.load(Relaxed);
+        let is_near = self.fences.heads.get().zip(edge.key()).is_some_and(|(heads, key)| heads.belongs_at(key, last));
+        let leaf = if is_near { last } else { self.fences.count_before(edge, arena, order) };
         let index = self.leaves.get(leaf).map_or(0, |keys| keys.count_before(edge, arena, order));
         Gap { leaf, index, key_count: self.key_count }
+    }
+
+    /// As [`gap_at`](Self::gap_at). A queue seeks and deletes at one place, so the next search looks there first.
+    #[inline]
+    pub(crate) fn seek(&self, edge: EdgeRef<'_>, arena: &Arena, order: &KeyOrder) -> Gap {
+        let gap = self.gap_at(edge, arena, order);
+        self.last_sought.store(gap.leaf, Relaxed);
+        gap
     }
 
     /// The keys that cut it into about `parts` equal parts.

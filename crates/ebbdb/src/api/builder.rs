@@ -35,6 +35,7 @@ pub struct DbBuilder {
     options: Options,
     durability: Durability,
     table_reads: TableReads,
+    may_map_logs: bool,
     wants_event_time: bool,
     registry: Registry,
     listener: Option<Listener>,
@@ -52,6 +53,7 @@ impl Default for DbBuilder {
             options: Options::default(),
             durability: Durability::default(),
             table_reads: TableReads::default(),
+            may_map_logs: true,
             wants_event_time: false,
             registry: Registry::default(),
             listener: None,
@@ -193,6 +195,12 @@ impl DbBuilder {
         Self { env, ..self }
     }
 
+    /// Writes each commit with one call, which a kill does not tear. For programs that refuse a torn tail.
+    #[doc(hidden)]
+    pub fn unmapped_logs(self) -> Self {
+        Self { may_map_logs: false, ..self }
+    }
+
     #[doc(hidden)]
     pub fn tuning(self, tuning: Tuning) -> Self {
         Self { tuning: Some(tuning), ..self }
@@ -290,6 +298,7 @@ impl DbBuilder {
             env: self.env,
             tuning,
             access: if self.table_reads == TableReads::Mapped { Access::Mapped } else { Access::Random },
+            may_map_logs: self.may_map_logs,
             wants_event_time: self.wants_event_time,
             registry: self.registry,
             listener: self.listener,

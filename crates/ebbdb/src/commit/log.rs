@@ -68,7 +68,7 @@ impl NextLog {
         let path = log_path(&engine.dir.path, number);
         let create = || {
             let identity = LogIdentity { db: engine.store.catalog().id, number };
-            let file = engine.env().fs.create_log(&path, engine.dir.access).trying("create", &path)?;
+            let file = engine.env().fs.create_log(&path, engine.log_access).trying("create", &path)?;
             let log = LogWriter::start(file, &path, WRITE_AHEAD_LOG, identity)?;
             log.sync()?;
             engine.env().sync_dir(&engine.dir.path)?;

@@ -18,7 +18,7 @@ mod tuning;
 
 use std::sync::{Arc, Weak};
 
-use ebbdb_base::{DirLock, Env, Error, ErrorKind, Result, SeqNo, Timestamp};
+use ebbdb_base::{Access, DirLock, Env, Error, ErrorKind, Result, SeqNo, Timestamp};
 use ebbdb_compaction::Readers;
 use ebbdb_manifest::TimeSource;
 use ebbdb_sst::TableDir;
@@ -65,6 +65,7 @@ pub(crate) struct Engine {
     /// The same directory, under the I/O limit.
     pub(crate) flush_dir: Arc<TableDir>,
     pub(crate) compaction_dir: Arc<TableDir>,
+    pub(crate) log_access: Access,
     pub(crate) registry: Registry,
     pub(crate) recovery: Recovery,
     /// Held until the database is closed. A read-only one has none.

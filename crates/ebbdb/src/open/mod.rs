@@ -39,6 +39,7 @@ pub(crate) struct Config {
     pub(crate) tuning: Tuning,
     pub(crate) resources: Arc<SharedResources>,
     pub(crate) access: Access,
+    pub(crate) may_map_logs: bool,
     pub(crate) wants_event_time: bool,
     pub(crate) registry: Registry,
     pub(crate) listener: Option<Listener>,
@@ -47,7 +48,18 @@ pub(crate) struct Config {
 }
 
 pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine>> {
-    let Config { env, tuning, resources, access, wants_event_time, registry, listener, lock_timeout, keeping } = config;
+    let Config {
+        env,
+        tuning,
+        resources,
+        access,
+        may_map_logs,
+        wants_event_time,
+        registry,
+        listener,
+        lock_timeout,
+        keeping,
+    } = config;
     let directory = Directory::new(&env, path)?;
     let time_source = if wants_event_time { TimeSource::Event } else { TimeSource::System };
     let lock = match mode {
@@ -88,6 +100,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
         flush_dir: resources.limited(&dir, Priority::Flush, &status.is_closed),
         compaction_dir: resources.limited(&dir, Priority::Compaction, &status.is_closed),
         status,
+        log_access: if may_map_logs { access } else { Access::Sequential },
         warmer: Warmer::new(&recovered.families, if pool.is_some() { resources.memory.bytes() as u64 } else { 0 }),
         pool: RwLock::new(pool),
         committer: Committer::new(&catalog, recovered.timeline.visible(), recovered.last_logged, recovered.buffers),

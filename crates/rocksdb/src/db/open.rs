@@ -108,6 +108,9 @@ impl<'a> Opening<'a> {
         if let Access::Locking { timeout } = self.access {
             builder = builder.lock_timeout(timeout);
         }
+        if settings.refuses_torn_logs {
+            builder = builder.unmapped_logs();
+        }
         settings.logger.listening_to(comparators.given_to(super::changes::keeping_logs(builder, settings)))
     }
 

@@ -205,3 +205,13 @@ fn destroying_leaves_only_what_is_not_the_databases() {
     DB::destroy(&Options::default(), &path).unwrap();
     assert!(!path.exists());
 }
+
+/// A mapped log ends in the room that it has taken, and a kill may leave half a commit there.
+#[test]
+fn a_log_whose_torn_end_would_be_refused_is_not_mapped() {
+    let (_dir, path) = scratch();
+    let strict = creating(|options| options.set_wal_recovery_mode(DBRecoveryMode::AbsoluteConsistency));
+    let db = DB::open(&strict, &path).unwrap();
+    (0..1000u32).for_each(|number| db.put(number.to_be_bytes(), [7; 500]).unwrap());
+    assert_eq!(std::fs::read(path.join("000001.wal")).unwrap().last(), Some(&7));
+}
