@@ -13,17 +13,18 @@ pub fn run(input: &[u8]) {
     write_file(&world, &path, bytes);
     let file = world.fs.open(&path, Access::Sequential).expect("it was just written");
     if let Ok((log, _)) = LogReader::salvage(file, &path, WRITE_AHEAD_LOG, |stored| stored) {
-        account_for_every_byte(log).expect("the simulated disk has no faults");
+        account_for_every_byte(log, bytes).expect("the simulated disk has no faults");
     }
     exercise(&world);
 }
 
 /// Records and skipped damage must follow one another to the very end of the file.
-fn account_for_every_byte(mut log: LogReader) -> Result<()> {
+fn account_for_every_byte(mut log: LogReader, bytes: &[u8]) -> Result<()> {
     loop {
         while log.next_record()?.is_some() {}
         let (start, verdict) = (log.offset(), log.finish(0));
-        assert_eq!(matches!(verdict, Ok(None)), start == log.size());
+        let is_only_room_left = bytes[start as usize..].iter().all(|&byte| byte == 0);
+        assert_eq!(matches!(verdict, Ok(None)), is_only_room_left);
         let skipped = log.skip_damage()?;
         assert_eq!(skipped, start..log.offset());
         if skipped.end == log.size() {
