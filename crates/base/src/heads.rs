@@ -55,7 +55,7 @@ impl Heads {
         let Some((&[before, after], (front, rest))) = around.zip(key.split_at_checked(self.prefix.len())) else {
             return false;
         };
-        before < head_of(rest) && head_of(rest) < after && compare_bytes(front, &self.prefix).is_eq()
+        self.bytewise && before < head_of(rest) && head_of(rest) < after && compare_bytes(front, &self.prefix).is_eq()
     }
 
     /// The first position for which `is_before` is false. It is asked only about keys that may equal `key`.
