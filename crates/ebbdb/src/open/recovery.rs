@@ -226,7 +226,8 @@ fn check_no_later_log(directory: &Directory<'_>, dir: &TableDir, catalog: &Catal
     {
         let path = log_path(&dir.path, number);
         let Ok(mut log) = LogReader::open(&*dir.env.fs, &path, WRITE_AHEAD_LOG) else { continue };
-        if log.identity().db == catalog.id && log.next_record()?.is_some() {
+        // After a power cut, a file that was never synced may hold what an older log did.
+        if log.identity() == (LogIdentity { db: catalog.id, number }) && log.next_record()?.is_some() {
             let message = format!("the manifest is cut short or out of date: it does not know {}", path.display());
             return Err(Error::corruption(message).in_file(&dir.path.join(MANIFEST_NAME)));
         }

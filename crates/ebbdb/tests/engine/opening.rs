@@ -180,3 +180,16 @@ fn a_reader_stops_before_a_family_that_was_created_while_it_opened() -> Result<(
     assert!(reader.existing_family("later")?.contains("key")?);
     Ok(())
 }
+
+#[test]
+fn an_old_logs_bytes_under_a_later_name_are_no_sign_of_a_lost_edit() -> Result<()> {
+    let world = World::new(12);
+    let (db, data) = create(stepped(&world), plain())?;
+    fill(&data, 0..10)?;
+    let old = world.fs.read(&files_of_kind(&world, "wal")[0]).unwrap();
+    db.close()?;
+    world.fs.create_new(&Path::new(DIR).join("000009.wal")).and_then(|file| file.append(&old)).unwrap();
+    let (_, data) = reopen(stepped(&world))?;
+    assert_holds(&data, &entries(0..10));
+    Ok(())
+}
