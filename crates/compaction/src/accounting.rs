@@ -1,6 +1,6 @@
 //! How much of a family is live, from its tables' summaries alone.
 
-use ebbdb_base::{Expiry, Kind, Stamp, Timestamp};
+use ebbdb_base::{Edge, Expiry, KeyOrder, Kind, Span, Stamp, Timestamp};
 use ebbdb_manifest::{Run, Slice, Tree};
 use ebbdb_sst::SampledKey;
 use foldhash::HashMap;
@@ -21,13 +21,56 @@ pub struct Usage {
 /// Estimates what `tree` holds.
 pub fn usage(tree: &Tree, expiry: &Expiry) -> Usage {
     let mut census = Census::new(tree, expiry);
-    tree.runs.iter().for_each(|run| census.add(run));
+    let mut deleted = Vec::new();
+    for (at, run) in tree.runs.iter().enumerate() {
+        census.add_with(run, |slice| deleted_share(slice, &deleted, &tree.order));
+        if run.has_range_deletes() && at + 1 < tree.runs.len() {
+            add_range_deletes(run, &mut deleted);
+        }
+    }
     Usage {
         disk_bytes: tree.file_bytes(),
         live_bytes: (tree.bytes() as f64 * census.kept_share()) as u64,
         expired_bytes: expired_bytes(tree, expiry) as u64,
         keys: census.keys.round() as u64,
     }
+}
+
+/// Adds the spans that `run` deletes to `deleted`, which stays in order and disjoint.
+fn add_range_deletes(run: &Run, deleted: &mut Vec<Span>) {
+    let order = run.order();
+    let deletes = run.slices().iter().flat_map(|slice| slice.range_deletes_in(slice.span(), order));
+    deleted.extend(deletes.map(|delete| delete.span));
+    deleted.sort_by(|left, right| order.compare_edges(left.start.borrowed(), right.start.borrowed()));
+    deleted.dedup_by(|next, kept| {
+        let touches = !order.precedes(&kept.end, &next.start);
+        if touches {
+            *kept = kept.hull(next, order);
+        }
+        touches
+    });
+}
+
+/// About what share of a slice lies in the `deleted` spans.
+fn deleted_share(slice: &Slice, deleted: &[Span], order: &KeyOrder) -> f64 {
+    /// Many spans are judged by a sample.
+    const SAMPLES: usize = 256;
+    let after = &deleted[deleted.partition_point(|span| !order.precedes(&slice.span().start, &span.end))..];
+    let within = &after[..after.partition_point(|span| order.precedes(&span.start, &slice.span().end))];
+    let stride = within.len().div_ceil(SAMPLES).max(1);
+    let sampled: u64 = within.iter().step_by(stride).filter_map(|span| bytes_between_middles(slice, span, order)).sum();
+    (sampled as f64 * stride as f64 / slice.bytes().max(1) as f64).min(1.0)
+}
+
+/// The bytes of `span`, with each end taken to lie in the middle of its block. Unlike whole blocks, that does not add
+/// up to too much over many short spans.
+fn bytes_between_middles(slice: &Slice, span: &Span, order: &KeyOrder) -> Option<u64> {
+    if span.covers(slice.span(), order) {
+        return Some(slice.bytes());
+    }
+    let part = slice.span().intersection(span, order)?;
+    let block_at = |edge: &Edge| slice.table().bytes_in(&Span { start: edge.clone(), end: edge.clone() }).ok();
+    Some(slice.bytes_in(&part, order).saturating_sub((block_at(&part.start)? + block_at(&part.end)?) / 2))
 }
 
 /// About how much of `tree`'s disk has expired.
@@ -72,6 +115,11 @@ impl<'a> Census<'a> {
 
     /// Takes in the next older run.
     pub(crate) fn add(&mut self, run: &Run) {
+        self.add_with(run, |_| 0.0);
+    }
+
+    /// As [`add`](Self::add), where newer range deletes hide the `deleted_share` of each slice.
+    fn add_with(&mut self, run: &Run, deleted_share: impl Fn(&Slice) -> f64) {
         for slice in run.slices() {
             let summary = slice.summary();
             let (mut values, mut overwritten, mut repeated) = (0u32, 0u32, 0u32);
@@ -90,7 +138,7 @@ impl<'a> Census<'a> {
                 share(summary.timeless_bytes + summary.written.bytes + summary.deadlines.bytes, summary.bytes);
             let current = (1.0 - share_of_values(overwritten)) * (1.0 - share(summary.shadowed, summary.entries));
             let expired = expired_share(slice, self.expiry);
-            let unexpired = (in_values - expired).max(0.0);
+            let unexpired = (in_values - expired).max(0.0) * (1.0 - deleted_share(slice));
 
             let bytes = slice.bytes() as f64;
             self.bytes += bytes;
