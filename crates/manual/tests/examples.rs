@@ -141,10 +141,11 @@ fn state() -> Result {
             let builder = BackendBuilder::new().key_groups(KeyGroups::of_task(task, 2, 128)?);
             let mut backend: Backend<str> = builder.open(format!("of-2/{task}"))?;
             example!("state-2")(&mut backend)?;
+            example!("state-3")(&mut backend)?;
             backend.checkpoint([("clicks", 4711)])?;
             backend.close()?;
         }
-        assert_eq!(example!("state-3")(1)?.restored_offsets()["clicks"], 4711);
+        assert_eq!(example!("state-4")(1)?.restored_offsets()["clicks"], 4711);
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb::env::{DirLock, Env};
@@ -9,7 +10,8 @@ use ebbdb::{DbBuilder, Durability, Error, ErrorKind, Resources, Result};
 
 use crate::metadata::Metadata;
 use crate::resume::Resumption;
-use crate::{Backend, CheckpointStore, CheckpointerOptions, Codec, Compact, KeyGroups, raw};
+use crate::shape::Shape;
+use crate::{Backend, CheckpointStore, CheckpointerOptions, Codec, Compact, KeyGroups, directory, raw};
 
 /// Gathers options, and opens a [`Backend`].
 #[derive(Clone, Debug)]
@@ -127,26 +129,31 @@ impl BackendBuilder {
         dir: impl AsRef<Path>,
         key_codec: impl Codec<K>,
     ) -> Result<Backend<K>> {
-        Ok(Backend::new(self.open_raw(dir, key_codec.name())?, Box::new(key_codec)))
+        let shape = key_codec.reflect().map(|reflection| reflection.shape);
+        Backend::new(self.resume(dir.as_ref(), key_codec.name(), shape.clone())?, Arc::new(key_codec), shape)
     }
 
     /// As [`open`](Self::open), for the layer of bytes. `key_codec` names the format of the keys.
-    pub fn open_raw(mut self, dir: impl AsRef<Path>, key_codec: &str) -> Result<raw::Backend> {
-        let dir = dir.as_ref();
+    pub fn open_raw(self, dir: impl AsRef<Path>, key_codec: &str) -> Result<raw::Backend> {
+        self.resume(dir.as_ref(), key_codec, None)
+    }
+
+    fn resume(mut self, dir: &Path, key_codec: &str, key_shape: Option<Shape>) -> Result<raw::Backend> {
         // Checkpoints are what survives, so a log would be written for nothing.
         self.engine = self.engine.env(self.env.clone()).durability(Durability::Unlogged);
         // First, or a second process would fence the one that is running.
         let lock = self.lock(dir)?;
-        let local_store = || CheckpointStore::in_directory(dir.join("checkpoints"), self.env.clone());
+        let local_store = || CheckpointStore::in_directory(dir.join(directory::CHECKPOINTS), self.env.clone());
         let store = self.store.clone().map_or_else(local_store, Ok)?;
-        let wanted = Metadata::empty(self.key_groups, key_codec, self.has_event_time);
-        let resumed = Resumption { options: &self, store: &store, path: dir.join("db"), wanted }.run()?;
+        let wanted = Metadata::empty(self.key_groups, key_codec, key_shape, self.has_event_time);
+        let resumed =
+            Resumption { options: &self, store: &store, path: dir.join(directory::DATABASE), wanted }.run()?;
         raw::Backend::new(resumed, &self, lock)
     }
 
     fn lock(&self, dir: &Path) -> Result<DirLock> {
         self.env.create_dirs(dir)?;
-        self.env.fs.lock(&dir.join("BACKEND-LOCK")).map_err(|cause| {
+        self.env.fs.lock(&dir.join(directory::LOCK)).map_err(|cause| {
             let error = match cause.kind() {
                 io::ErrorKind::WouldBlock => Error::new(ErrorKind::Locked, "another backend has this state open"),
                 _ => Error::new(ErrorKind::Io, format!("cannot lock the directory: {cause}")),

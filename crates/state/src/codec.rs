@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::shape::Reflection;
+
 /// Turns a `T` into bytes and back. `T` may be a borrowed form, such as `str`, which is read back as its owned one.
 ///
 /// For keys, of a backend or of a map, equal values must always give equal bytes.
@@ -17,12 +19,19 @@ pub trait Codec<T: ?Sized + ToOwned>: Send + Sync + 'static {
 
     /// Reads all that one call of [`encode`](Self::encode) appended.
     fn decode(&self, bytes: &[u8]) -> Result<T::Owned, String>;
+
+    /// The shape of the type, for the codec whose bytes do not tell it.
+    #[doc(hidden)]
+    fn reflect(&self) -> Option<Reflection<T::Owned>> {
+        None
+    }
 }
 
 /// The default codec: serde, in [postcard's format](https://postcard.jamesmunns.com/wire-format).
 ///
-/// That stores no field names and no types. Give a type whose layout may change a [name](Self::named) with a version,
-/// so that old bytes are refused and never misread.
+/// A state records the shapes of the types that it writes with this. Fields may later be added with a default, removed
+/// or reordered, and variants added. Any other change is refused, unless it has an
+/// [upgrade](crate::Declaration::upgrade).
 #[derive(Clone, Debug)]
 pub struct Compact(Cow<'static, str>);
 
@@ -69,6 +78,10 @@ impl<T: ?Sized + Serialize + ToOwned<Owned: DeserializeOwned>> Codec<T> for Comp
 
     fn decode(&self, bytes: &[u8]) -> Result<T::Owned, String> {
         Self::read(bytes)
+    }
+
+    fn reflect(&self) -> Option<Reflection<T::Owned>> {
+        Some(Reflection::new())
     }
 }
 

@@ -29,10 +29,13 @@
 
 mod builder;
 mod codec;
+#[doc(hidden)]
+pub mod directory;
 mod key_groups;
 mod metadata;
 pub mod raw;
 mod resume;
+mod shape;
 mod sizes;
 mod ttl;
 mod typed;
@@ -46,7 +49,7 @@ pub use metadata::{Kind, Offsets};
 pub use sizes::StateSize;
 pub use ttl::Ttl;
 pub use typed::{
-    Aggregate, AggregatingState, Backend, Declaration, Entries, ListState, MapState, ReducingState, Scope, Timer,
+    Aggregate, AggregatingState, Backend, Declaration, Entries, Keys, ListState, MapState, ReducingState, Scope, Timer,
     Timers, ValueState,
 };
 

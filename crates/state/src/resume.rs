@@ -77,8 +77,12 @@ impl Resumption<'_> {
 
     fn rescale(&self) -> Result<(Db, Metadata)> {
         let owned = self.wanted.key_groups.range();
-        let mut combined =
-            Metadata { rescaled_from: self.ancestors_places(), watermark: Millis::MAX, ..self.wanted.clone() };
+        let mut combined = Metadata {
+            rescaled_from: self.ancestors_places(),
+            watermark: Millis::MAX,
+            key_shape: None,
+            ..self.wanted.clone()
+        };
         let mut parts = Vec::new();
         for store in &self.options.ancestors {
             let none =
@@ -86,9 +90,9 @@ impl Resumption<'_> {
             let id = self.options.checkpoint_id;
             let manifest = id.map_or_else(|| store.latest()?.ok_or_else(none), |id| store.manifest(id))?;
             let metadata = self.read(store, &manifest)?;
-            combined.absorb(&metadata)?;
             let theirs = metadata.key_groups.range();
             let taken = theirs.start.max(owned.start)..theirs.end.min(owned.end);
+            combined.absorb(&metadata, &taken)?;
             if !taken.is_empty() {
                 // That of the task which lags, so that no timer fires early and no record turns late.
                 combined.watermark = combined.watermark.min(metadata.watermark);

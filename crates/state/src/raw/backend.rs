@@ -8,7 +8,7 @@ use ebbdb::{Db, Error, ErrorKind, KEY_BYTES_MAX, Result};
 
 use super::checkpoints::Uploads;
 use super::row::{self, TIME_BYTES, TimerRow};
-use super::states::{Declared, States};
+use super::states::{Declared, States, Types};
 use super::timers::TimerQueue;
 use super::{Scope, State};
 use crate::metadata::{Metadata, Schema};
@@ -24,7 +24,7 @@ pub struct Backend {
     pub(super) states: States,
     pub(super) db: Db,
     /// Its offsets are the restored ones, and the rest is current.
-    pub(super) metadata: Metadata,
+    pub(crate) metadata: Metadata,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) history: SizeHistory,
     /// The last timer that fired.
@@ -43,7 +43,7 @@ impl Backend {
         Ok(Self {
             uploads: Uploads::new(checkpointer, options.checkpoint_interval, clock.monotonic()),
             states: States::new(metadata.has_event_time && metadata.watermark < 0),
-            history: SizeHistory::new(&db, clock.monotonic())?,
+            history: SizeHistory::new(&db, &metadata.states, clock.monotonic())?,
             db,
             metadata,
             clock,
@@ -60,21 +60,45 @@ impl Backend {
     /// It is an error if the name has another kind or `codec`. A TTL may differ from that of the last run, and then
     /// applies to what is stored too: **a shorter one destroys state**.
     pub fn declare(&mut self, name: &str, kind: Kind, codec: &str, ttl: Option<Ttl>) -> Result<State> {
-        let schema = Schema { kind, codec: codec.to_owned() };
-        self.metadata.states.get(name).map_or(Ok(()), |stored| stored.check_same(&schema, name))?;
+        self.declare_typed(name, self.schema(name, kind, codec)?, Types::default(), ttl)
+    }
+
+    /// What is recorded of the state `name`, which must be of this kind and codec.
+    pub(crate) fn schema(&self, name: &str, kind: Kind, codec: &str) -> Result<Schema> {
+        let wanted = Schema::new(kind, codec);
+        let Some(stored) = self.metadata.states.get(name) else { return Ok(wanted) };
+        stored.check_same(&wanted, name).map(|()| stored.clone())
+    }
+
+    /// Declares a state, and records its [`schema`](Self::schema), to which the shapes of `types` have been added.
+    pub(crate) fn declare_typed(
+        &mut self,
+        name: &str,
+        schema: Schema,
+        types: Types,
+        ttl: Option<Ttl>,
+    ) -> Result<State> {
+        let kind = schema.kind;
+        if types.value.is_none() && schema.shapes.values.has_tags() {
+            return Err(Error::invalid(format!("{name:?} has values of several shapes, which only `Compact` reads")));
+        }
         if kind.is_timers() && ttl.is_some() {
             return Err(Error::invalid(format!("{name:?} is a set of timers, which cannot have a TTL")));
         }
         if let Some((state, declared)) = self.states.find(name) {
-            let twice = || Error::invalid(format!("{name:?} has been declared already, with another TTL"));
-            return (declared.ttl == ttl).then_some(state).ok_or_else(twice);
+            let twice = |what| Err(Error::invalid(format!("{name:?} has been declared already, with another {what}")));
+            return match (declared.ttl == ttl, declared.types.is_same(&types)) {
+                (false, _) => twice("TTL"),
+                (_, false) => twice("type"),
+                _ => Ok(state),
+            };
         }
         let family = self.db.family(name, Declared::options(kind, ttl))?;
         let is_restored = self.metadata.states.insert(name.to_owned(), schema).is_some();
         let queue = kind
             .is_timers()
             .then(|| TimerQueue::new(family.clone(), self.key_groups().range(), self.cached_timers, is_restored));
-        Ok(self.states.add(Declared { family, kind, ttl, queue }))
+        Ok(self.states.add(Declared { family, kind, ttl, queue, types, refills: Default::default() }))
     }
 
     /// Removes a restored state that the job no longer declares. Otherwise it is kept, in every checkpoint.
@@ -117,8 +141,14 @@ impl Backend {
     /// The size of every state, whether declared in this run or only restored. The one that has grown most is first.
     pub fn sizes(&mut self) -> Result<Vec<StateSize>> {
         let now = self.clock.monotonic();
-        self.history.sample_if_due(&self.db, now)?;
-        self.history.sizes(&self.db, &self.metadata.states, now)
+        self.states.queues().try_for_each(|(_, queue)| queue.delete_fired())?;
+        self.history.sample_if_due(&self.db, &self.metadata.states, now)?;
+        let mut sizes = self.history.sizes(&self.db, &self.metadata.states, now)?;
+        for size in &mut sizes {
+            let queue = self.states.find(&size.name).and_then(|(_, declared)| declared.queue.as_ref());
+            size.rows += queue.map_or(0, TimerQueue::unstored);
+        }
+        Ok(sizes)
     }
 
     /// The working database, for its metrics and health findings. Each state is the family of its name.

@@ -69,7 +69,7 @@ impl Backend {
         self.stored_checkpoint()?;
         self.states.queues().try_for_each(|(_, queue)| queue.write_back())?;
         let now = self.clock.monotonic();
-        self.history.sample_if_due(&self.db, now)?;
+        self.history.sample_if_due(&self.db, &self.metadata.states, now)?;
         let offsets = offsets.into_iter().map(|(source, offset)| (source.into(), offset)).collect();
         let pending = barrier(&self.uploads.checkpointer, Metadata { offsets, ..self.metadata.clone() }.to_bytes())?;
         let id = pending.id();

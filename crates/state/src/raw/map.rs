@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use ebbdb::{Cursor, Durability, Family, Result};
 
+use super::states::Declared;
 use super::{Scope, State, row};
 use crate::Kind;
 
@@ -50,15 +51,13 @@ impl Scope<'_> {
     }
 
     pub(super) fn clear_map(&mut self, state: State) -> Result<()> {
-        let (family, prefix) = (&self.states.get(state, Kind::Map)?.family, self.prefix());
-        let (mut cursor, mut deletes) = (family.prefix_cursor(prefix), family.db().batch());
-        while let Some((row, _)) = cursor.next()? {
-            if deletes.len() == ENTRIES_DELETED_SINGLY {
-                return family.delete_range(prefix..&row::after_prefix(prefix));
-            }
-            deletes.delete(family, row);
-        }
-        if deletes.is_empty() { Ok(()) } else { deletes.commit(Durability::Unlogged) }
+        let (Declared { family, refills, .. }, prefix) = (self.states.map_mut(state)?, &self.row[..self.prefix_bytes]);
+        let entries = match refills.entries_of(prefix) {
+            Some(entries) => delete_all(family, prefix).map(|()| entries),
+            None => delete_found(family, prefix),
+        }?;
+        refills.note_clear(prefix, entries);
+        Ok(())
     }
 
     #[inline]
@@ -66,6 +65,23 @@ impl Scope<'_> {
         self.row.truncate(self.prefix_bytes);
         self.row.extend_from_slice(key);
     }
+}
+
+fn delete_all(family: &Family, prefix: &[u8]) -> Result<()> {
+    family.delete_range(prefix..&row::after_prefix(prefix))
+}
+
+/// Clears a map in the way that suits its size, and says how many entries it saw.
+fn delete_found(family: &Family, prefix: &[u8]) -> Result<usize> {
+    let (mut cursor, mut deletes) = (family.prefix_cursor(prefix), family.db().batch());
+    while let Some((row, _)) = cursor.next()? {
+        if deletes.len() == ENTRIES_DELETED_SINGLY {
+            return delete_all(family, prefix).map(|()| ENTRIES_DELETED_SINGLY);
+        }
+        deletes.delete(family, row);
+    }
+    let entries = deletes.len();
+    if entries == 0 { Ok(0) } else { deletes.commit(Durability::Unlogged).map(|()| entries) }
 }
 
 /// Walks a map, lending each entry until the next.

@@ -15,15 +15,20 @@
 
 mod backend;
 mod checkpoints;
+mod keys;
 mod map;
+mod refills;
 mod row;
 mod scope;
+mod shapes;
 mod states;
 mod time;
 mod timers;
 
 pub use self::backend::Backend;
+pub use self::keys::{Key, Keys};
 pub use self::map::Entries;
 pub use self::row::{Elements, Timer};
 pub use self::scope::Scope;
 pub use self::states::State;
+pub(crate) use self::states::Types;

@@ -9,6 +9,7 @@
 use ebbdb::{Error, Result};
 use smallvec::SmallVec;
 
+use super::Key;
 use crate::Millis;
 
 const GROUP_BYTES: usize = size_of::<u16>();
@@ -46,6 +47,13 @@ pub(super) fn write_scope(group: u16, key: &[u8], namespace: &[u8], out: &mut Ve
     out.extend_from_slice(&group.to_be_bytes());
     frame(key, out);
     frame(namespace, out);
+}
+
+/// The scope that a row starts with, and what follows it.
+pub(super) fn parse_scope(row: &[u8]) -> Result<(Key<'_>, &[u8])> {
+    let (key, rest) = unframe(row.get(GROUP_BYTES..).ok_or_else(foreign)?)?;
+    let (namespace, rest) = unframe(rest)?;
+    Ok((Key { group: group_of(row), key, namespace }, rest))
 }
 
 #[inline]

@@ -86,6 +86,11 @@ impl<'a> Scope<'a> {
     }
 
     #[inline]
+    pub(crate) fn group(&self) -> u16 {
+        row::group_of(self.row)
+    }
+
+    #[inline]
     pub(super) fn prefix(&self) -> &[u8] {
         &self.row[..self.prefix_bytes]
     }

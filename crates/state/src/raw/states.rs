@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use ebbdb::{Append, Error, Family, FamilyOptions, Result};
 
+use super::refills::Refills;
 use super::timers::TimerQueue;
+use crate::shape::Shape;
 use crate::{Kind, Ttl};
 
 /// Names a state or a set of timers to the backend that declared it.
@@ -21,6 +23,23 @@ pub(super) struct Declared {
     pub(super) ttl: Option<Ttl>,
     /// Set for timers.
     pub(super) queue: Option<TimerQueue>,
+    pub(super) types: Types,
+    /// Used by maps.
+    pub(super) refills: Refills,
+}
+
+/// The shapes of the types that a state is declared with, where its codecs have any.
+#[derive(Default)]
+pub(crate) struct Types {
+    pub(crate) value: Option<Shape>,
+    pub(crate) map_key: Option<Shape>,
+}
+
+impl Types {
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        let pairs = [(&self.value, &other.value), (&self.map_key, &other.map_key)];
+        pairs.iter().all(|(ours, theirs)| ours.as_ref().zip(theirs.as_ref()).is_none_or(|(a, b)| a.is_same(b)))
+    }
 }
 
 impl Declared {
@@ -78,7 +97,10 @@ impl States {
     /// The family, for a write that starts a TTL.
     #[inline]
     pub(super) fn writable(&self, state: State, shape: Kind) -> Result<&Family> {
-        let Declared { family, ttl, .. } = self.get(state, shape)?;
+        let Declared { family, ttl, refills, .. } = self.get(state, shape)?;
+        if shape == Kind::Map {
+            refills.note_insert();
+        }
         if self.lacks_time && ttl.is_some() {
             let name = family.name();
             return Err(Error::invalid(format!(
@@ -86,6 +108,11 @@ impl States {
             )));
         }
         Ok(family)
+    }
+
+    pub(super) fn map_mut(&mut self, map: State) -> Result<&mut Declared> {
+        self.get(map, Kind::Map)?;
+        Ok(&mut self.all[map.index])
     }
 
     #[inline]

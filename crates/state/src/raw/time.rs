@@ -12,7 +12,7 @@ impl Backend {
         self.metadata.watermark
     }
 
-    /// The system's time, by which processing-time timers fire.
+    /// The system's time. A processing-time timer is due once this is later than its own.
     pub fn processing_time(&self) -> Millis {
         self.clock.wall().as_millis().try_into().unwrap_or(Millis::MAX)
     }
@@ -32,8 +32,9 @@ impl Backend {
     pub fn next_due_timer(&mut self, timers: State) -> Result<Option<Timer<'_>>> {
         self.advance_expiry()?;
         let is_event_time = self.states.queue(timers)?.0 == Kind::EventTimers;
-        let now = if is_event_time { self.watermark() } else { self.processing_time() };
-        let Some(row) = self.states.queue(timers)?.1.pop_until(now)? else { return Ok(None) };
+        // A watermark says that its millisecond is over. Records may still arrive in the clock's present one.
+        let over = if is_event_time { self.watermark() } else { self.processing_time() - 1 };
+        let Some(row) = self.states.queue(timers)?.1.pop_until(over)? else { return Ok(None) };
         self.fired = row;
         Timer::parse(&self.fired).map(Some)
     }

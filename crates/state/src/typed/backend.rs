@@ -3,11 +3,15 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use ebbdb::{Error, Result};
 use serde::Serialize;
 
-use crate::{Codec, Compact, raw};
+use super::keys::in_layout;
+use super::namespaces::Namespaces;
+use crate::shape::Shape;
+use crate::{Codec, raw};
 
 /// The state and the timers of one task, by keys of the type `K`. [`BackendBuilder`](crate::BackendBuilder) opens one.
 ///
@@ -15,7 +19,8 @@ use crate::{Codec, Compact, raw};
 /// are those of [`raw::Backend`].
 pub struct Backend<K: ?Sized + ToOwned> {
     pub(super) raw: raw::Backend,
-    pub(super) key_codec: Box<dyn Codec<K>>,
+    pub(super) key_codec: Arc<dyn Codec<K>>,
+    pub(super) namespaces: Namespaces,
     buffers: Buffers,
 }
 
@@ -34,24 +39,35 @@ pub struct Scope<'a, N = ()> {
 }
 
 impl<K: ?Sized + ToOwned + 'static> Backend<K> {
-    pub(crate) fn new(raw: raw::Backend, key_codec: Box<dyn Codec<K>>) -> Self {
-        Self { raw, key_codec, buffers: Buffers::default() }
+    pub(crate) fn new(mut raw: raw::Backend, mut key_codec: Arc<dyn Codec<K>>, shape: Option<Shape>) -> Result<Self> {
+        if let Some(shape) = shape {
+            let layout = raw.metadata.key_layout(&shape)?;
+            raw.metadata.key_shape = Some(layout.stored.clone());
+            key_codec = in_layout(key_codec, layout);
+        }
+        Ok(Self { raw, key_codec, namespaces: Namespaces::default(), buffers: Buffers::default() })
     }
 
     /// The scope of `key`, for states that have no namespace. It is an error if the backend does not own its group.
     #[inline]
     pub fn key(&mut self, key: &K) -> Result<Scope<'_>> {
-        self.key_in(key, &())
+        let group = self.group_of(key)?;
+        Ok(Scope {
+            raw: self.raw.scope(group, &self.buffers.key, &[])?,
+            buffers: &mut self.buffers,
+            namespace: PhantomData,
+        })
     }
 
-    /// The scope of `key` in `namespace`, such as a window. Namespaces are encoded by [`Compact`].
+    /// The scope of `key` in `namespace`, such as a window. Namespaces are encoded by [`Compact`](crate::Compact).
+    ///
+    /// It is an error if the namespace's type has changed so that a declared state's rows would not be found.
     #[inline]
     pub fn key_in<N: Serialize>(&mut self, key: &K, namespace: &N) -> Result<Scope<'_, N>> {
         let group = self.group_of(key)?;
         let buffers = &mut self.buffers;
         buffers.value.clear();
-        Compact::write(namespace, &mut buffers.value)
-            .map_err(|why| Error::invalid(format!("cannot encode the namespace: {why}")))?;
+        self.namespaces.encode(namespace, &mut self.raw.metadata, &mut buffers.value)?;
         Ok(Scope { raw: self.raw.scope(group, &buffers.key, &buffers.value)?, buffers, namespace: PhantomData })
     }
 

@@ -2,11 +2,20 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use ebbdb::{Error, Result};
+use serde::de::DeserializeOwned;
 
-use crate::{Codec, Compact, Kind, Ttl, raw};
+use super::versions::{Upgrade, Versions};
+use crate::metadata::Schema;
+use crate::raw::Types;
+use crate::shape::Shape;
+use crate::{Backend, Codec, Compact, Kind, Ttl, raw};
+
+/// How many stored values a declaration looks at when the type has changed.
+const VALUES_TRIED: usize = 256;
 
 /// Describes a state whose values are of the type `V`. Where the defaults will do, a name serves as one.
 ///
@@ -21,11 +30,11 @@ use crate::{Codec, Compact, Kind, Ttl, raw};
 /// let pages: ListState<str> = backend.list(Declaration::with_codec("pages", Verbatim).ttl(hour))?;
 /// # Ok::<(), ebbdb_state::Error>(())
 /// ```
-#[derive(Debug)]
 #[must_use]
 pub struct Declaration<V: ?Sized + ToOwned> {
     pub(super) coder: Coder<V>,
     ttl: Option<Ttl>,
+    upgrades: Vec<Upgrade<V::Owned>>,
 }
 
 impl<V: ?Sized + ToOwned + 'static> Declaration<V> {
@@ -39,7 +48,7 @@ impl<V: ?Sized + ToOwned + 'static> Declaration<V> {
 
     /// A state with another codec.
     pub fn with_codec(name: &str, codec: impl Codec<V>) -> Self {
-        Self { coder: Coder { state_name: name.into(), codec: Arc::new(codec) }, ttl: None }
+        Self { coder: Coder::new(name.into(), Arc::new(codec)), ttl: None, upgrades: Vec::new() }
     }
 
     /// Gives it a TTL. One that differs from the last run's applies to what is stored too, but brings back nothing
@@ -48,14 +57,67 @@ impl<V: ?Sized + ToOwned + 'static> Declaration<V> {
         Self { ttl: ttl.into(), ..self }
     }
 
-    pub(super) fn declare<N>(self, backend: &mut raw::Backend, kind: Kind) -> Result<Handle<V, N>> {
-        let codec_name = self.coder.codec.name().to_owned();
-        self.declare_under(backend, kind, &codec_name)
+    /// Reads the values that were written as an `Old` through `upgrade`, each time that one is read. Give one for each
+    /// earlier type that today's cannot read by itself. `Old` is known by its shape, whatever it was called then.
+    ///
+    /// ```
+    /// use ebbdb_state::{Backend, BackendBuilder, Declaration, ValueState};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let mut backend: Backend<str> = BackendBuilder::new().open(dir.path())?;
+    /// let balance: ValueState<i64> = backend.value(Declaration::new("balance").upgrade(|old: u32| old.into()))?;
+    /// # Ok::<(), ebbdb_state::Error>(())
+    /// ```
+    pub fn upgrade<Old: DeserializeOwned + 'static>(
+        mut self,
+        upgrade: impl Fn(Old) -> V::Owned + Send + Sync + 'static,
+    ) -> Self {
+        self.upgrades.push(Upgrade::new(upgrade));
+        self
     }
 
-    pub(super) fn declare_under<N>(self, backend: &mut raw::Backend, kind: Kind, codec: &str) -> Result<Handle<V, N>> {
-        let state = backend.declare(&self.coder.state_name, kind, codec, self.ttl)?;
-        Ok(Handle { state, coder: self.coder, namespace: PhantomData })
+    pub(super) fn declare<K: ?Sized + ToOwned, N>(self, backend: &mut Backend<K>, kind: Kind) -> Result<Handle<V, N>> {
+        let schema = backend.schema(&self.coder.state_name, kind, self.coder.codec.name())?;
+        self.declare_under(backend, schema, None)
+    }
+
+    pub(super) fn declare_under<K: ?Sized + ToOwned, N>(
+        self,
+        backend: &mut Backend<K>,
+        mut schema: Schema,
+        map_key: Option<Shape>,
+    ) -> Result<Handle<V, N>> {
+        let Self { mut coder, ttl, upgrades } = self;
+        let (name, reflection) = (coder.state_name.clone(), coder.codec.reflect());
+        if let Some(current) = &reflection {
+            let history = &mut schema.shapes.values;
+            let tag = history.record(&current.shape, backend.key_groups().range());
+            if history.has_tags() {
+                let versions = Versions::new(history, tag, current, &upgrades).map_err(|why| coder.refusal(&why))?;
+                coder.try_stored_values(&versions, backend)?;
+                coder.versions = Some(versions);
+            }
+        } else if !upgrades.is_empty() {
+            return Err(Error::invalid(format!("{name:?} has an upgrade, which only the codec `Compact` can use")));
+        }
+        let types = Types { value: reflection.map(|reflection| reflection.shape), map_key };
+        Ok(Handle { state: backend.declare_in::<N>(&name, schema, types, ttl)?, coder, namespace: PhantomData })
+    }
+}
+
+impl<K: ?Sized + ToOwned> Backend<K> {
+    /// Declares a state or a set of timers in namespaces of the type `N`. A refusal records nothing.
+    pub(super) fn declare_in<N>(
+        &mut self,
+        name: &str,
+        schema: Schema,
+        types: Types,
+        ttl: Option<Ttl>,
+    ) -> Result<raw::State> {
+        let namespace = self.namespaces.admit::<N>(name, &self.raw.metadata)?;
+        let state = self.raw.declare_typed(name, schema, types, ttl)?;
+        self.namespaces.join(namespace, &mut self.raw.metadata);
+        Ok(state)
     }
 }
 
@@ -79,9 +141,15 @@ pub(super) struct Handle<V: ?Sized + ToOwned, N> {
 pub(super) struct Coder<V: ?Sized + ToOwned> {
     pub(super) state_name: Arc<str>,
     pub(super) codec: Arc<dyn Codec<V>>,
+    /// Set once the type has changed.
+    versions: Option<Versions<V::Owned>>,
 }
 
 impl<V: ?Sized + ToOwned + 'static> Coder<V> {
+    pub(super) fn new(state_name: Arc<str>, codec: Arc<dyn Codec<V>>) -> Self {
+        Self { state_name, codec, versions: None }
+    }
+
     /// Replaces what is in `buffer`.
     #[inline]
     pub(super) fn encode<'a>(&self, value: &V, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
@@ -91,18 +159,52 @@ impl<V: ?Sized + ToOwned + 'static> Coder<V> {
 
     #[inline]
     pub(super) fn append(&self, value: &V, buffer: &mut Vec<u8>) -> Result<()> {
+        if let Some(Versions { tag: Some(tag), .. }) = &self.versions {
+            buffer.extend_from_slice(tag);
+        }
         self.codec.encode(value, buffer).map_err(|why| self.failure("encode", &why))
     }
 
+    /// Reads what is stored in the key group `group`.
     #[inline]
-    pub(super) fn decode(&self, bytes: &[u8]) -> Result<V::Owned> {
-        self.codec.decode(bytes).map_err(|why| self.failure("decode", &why))
+    pub(super) fn decode(&self, group: u16, bytes: &[u8]) -> Result<V::Owned> {
+        let decoded = match &self.versions {
+            None => self.codec.decode(bytes),
+            Some(versions) => versions.read(group, bytes, |bytes| self.codec.decode(bytes)),
+        };
+        decoded.map_err(|why| self.failure("decode", &why))
+    }
+
+    /// Reads the first stored values, since a type that checks its input can hide from tracing that a new field has
+    /// no default.
+    fn try_stored_values(&self, versions: &Versions<V::Owned>, backend: &raw::Backend) -> Result<()> {
+        let mut tried = 0;
+        backend.visit_values(&self.state_name, |group, stored| {
+            if versions.is_read_by_name(group, stored) {
+                versions.read(group, stored, |bytes| self.codec.decode(bytes)).map_err(|why| self.refusal(&why))?;
+            }
+            tried += 1;
+            Ok(if tried < VALUES_TRIED { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
+    }
+
+    fn refusal(&self, change: &str) -> Error {
+        let name = &self.state_name;
+        Error::invalid(format!(
+            "the type of the values of {name:?} has changed: {change}; declare it with an upgrade from the earlier type"
+        ))
     }
 
     #[cold]
     fn failure(&self, verb: &str, why: &str) -> Error {
         let (codec, state, of) = (self.codec.name(), &self.state_name, std::any::type_name::<V>());
         Error::invalid(format!("the codec {codec:?} cannot {verb} a {of} of the state {state:?}: {why}"))
+    }
+}
+
+impl<V: ?Sized + ToOwned> fmt::Debug for Declaration<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Declaration").field("name", &self.coder).field("ttl", &self.ttl).finish_non_exhaustive()
     }
 }
 

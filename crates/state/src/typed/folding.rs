@@ -3,9 +3,10 @@
 use std::fmt;
 
 use ebbdb::Result;
+use serde::de::DeserializeOwned;
 
 use super::value::ValueState;
-use crate::{Backend, Declaration, Kind, Scope};
+use crate::{Backend, Declaration, Keys, Kind, Scope};
 
 /// For each key and namespace, all the values added so far, reduced to one.
 pub struct ReducingState<V: Clone, N = ()> {
@@ -62,7 +63,8 @@ impl<V: Clone + 'static, N> ValueState<V, N> {
     /// Sets the value to what `change` makes of it. Says whether there was none.
     #[inline]
     fn fold(&self, scope: &mut Scope<'_, N>, change: impl FnOnce(Option<V>) -> V) -> Result<bool> {
-        let old = scope.raw.value_to_replace(self.0.state, |bytes| self.0.coder.decode(bytes))?.transpose()?;
+        let group = scope.raw.group();
+        let old = scope.raw.value_to_replace(self.0.state, |bytes| self.0.coder.decode(group, bytes))?.transpose()?;
         let is_first = old.is_none();
         self.set(scope, &change(old)).map(|()| is_first)
     }
@@ -81,6 +83,14 @@ impl<V: Clone + 'static, N> ReducingState<V, N> {
     /// The reduced value, unless nothing has been added.
     pub fn get(&self, scope: &mut Scope<'_, N>) -> Result<Option<V>> {
         self.reduced.get(scope)
+    }
+
+    /// Each key and namespace that has a reduced value.
+    pub fn keys<K: ?Sized + ToOwned + 'static>(&self, backend: &mut Backend<K>) -> Result<Keys<K, N>>
+    where
+        N: DeserializeOwned,
+    {
+        self.reduced.keys(backend)
     }
 
     /// Forgets what has been added.
@@ -103,6 +113,14 @@ impl<A: Aggregate, N> AggregatingState<A, N> {
     /// The result, unless nothing has been added.
     pub fn get(&self, scope: &mut Scope<'_, N>) -> Result<Option<A::Output>> {
         Ok(self.accumulator.get(scope)?.map(|accumulator| self.aggregate.output(accumulator)))
+    }
+
+    /// Each key and namespace that has an accumulator.
+    pub fn keys<K: ?Sized + ToOwned + 'static>(&self, backend: &mut Backend<K>) -> Result<Keys<K, N>>
+    where
+        N: DeserializeOwned,
+    {
+        self.accumulator.keys(backend)
     }
 
     /// Forgets what has been added.

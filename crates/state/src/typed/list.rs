@@ -1,9 +1,10 @@
 //! A list for each key.
 
 use ebbdb::Result;
+use serde::de::DeserializeOwned;
 
 use super::declaration::Handle;
-use crate::{Backend, Declaration, Kind, Scope};
+use crate::{Backend, Declaration, Keys, Kind, Scope};
 
 /// A list of `V` for each key and namespace. Under a TTL each element expires by itself.
 ///
@@ -25,7 +26,9 @@ impl<V: ?Sized + ToOwned + 'static, N> ListState<V, N> {
     /// The elements, oldest first. If reads refresh the TTL, this refreshes them all.
     #[inline]
     pub fn get(&self, scope: &mut Scope<'_, N>) -> Result<Vec<V::Owned>> {
-        let decoded = scope.raw.list(self.0.state, |list| list.map(|element| self.0.coder.decode(element?)).collect());
+        let group = scope.raw.group();
+        let decoded =
+            scope.raw.list(self.0.state, |list| list.map(|element| self.0.coder.decode(group, element?)).collect());
         decoded?.unwrap_or(Ok(Vec::new()))
     }
 
@@ -43,6 +46,14 @@ impl<V: ?Sized + ToOwned + 'static, N> ListState<V, N> {
     /// Replaces the list. Each element's TTL starts now.
     pub fn set<'a>(&self, scope: &mut Scope<'_, N>, elements: impl IntoIterator<Item = &'a V>) -> Result<()> {
         scope.raw.set_list(self.0.state, self.encode_all(elements, &mut scope.buffers.value)?)
+    }
+
+    /// Each key and namespace that has an element.
+    pub fn keys<K: ?Sized + ToOwned + 'static>(&self, backend: &mut Backend<K>) -> Result<Keys<K, N>>
+    where
+        N: DeserializeOwned,
+    {
+        Keys::new(backend, self.0.state)
     }
 
     /// Removes every element.

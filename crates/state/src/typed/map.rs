@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use ebbdb::Result;
+use ebbdb::{Error, Result};
+use serde::de::DeserializeOwned;
 
 use super::declaration::{Coder, Handle};
-use crate::{Backend, Codec, Compact, Declaration, Kind, Scope, raw};
+use super::keys::in_layout;
+use crate::shape::Layout;
+use crate::{Backend, Codec, Compact, Declaration, Keys, Kind, Scope, raw};
 
 /// A map from `E` to `V` for each key and namespace. Each entry is a row of its own, so a map may be larger than
 /// memory, and under a TTL each entry expires by itself.
@@ -35,8 +38,17 @@ impl<K: ?Sized + ToOwned> Backend<K> {
     ) -> Result<MapState<E, V, N>> {
         let declaration = declaration.into();
         let codecs = format!("{} => {}", key_codec.name(), declaration.coder.codec.name());
-        let keys = Coder { state_name: declaration.coder.state_name.clone(), codec: Arc::new(key_codec) };
-        Ok(MapState { keys, values: declaration.declare_under(self, Kind::Map, &codecs)? })
+        let name = declaration.coder.state_name.clone();
+        let mut schema = self.schema(&name, Kind::Map, &codecs)?;
+        let shape = key_codec.reflect().map(|reflection| reflection.shape);
+        let mut key_codec: Arc<dyn Codec<E>> = Arc::new(key_codec);
+        if let Some(shape) = &shape {
+            let layout = Layout::of(shape, schema.shapes.map_key.as_ref())
+                .map_err(|why| Error::invalid(format!("the type of the map keys of {name:?} has changed: {why}")))?;
+            schema.shapes.map_key = Some(layout.stored.clone());
+            key_codec = in_layout(key_codec, layout);
+        }
+        Ok(MapState { keys: Coder::new(name, key_codec), values: declaration.declare_under(self, schema, shape)? })
     }
 }
 
@@ -45,7 +57,8 @@ impl<E: ?Sized + ToOwned + 'static, V: ?Sized + ToOwned + 'static, N> MapState<E
     #[inline]
     pub fn get(&self, scope: &mut Scope<'_, N>, key: &E) -> Result<Option<V::Owned>> {
         let key = self.keys.encode(key, &mut scope.buffers.key)?;
-        scope.raw.entry(self.values.state, key, |bytes| self.values.coder.decode(bytes))?.transpose()
+        let group = scope.raw.group();
+        scope.raw.entry(self.values.state, key, |bytes| self.values.coder.decode(group, bytes))?.transpose()
     }
 
     /// Whether `key` has a value. For a TTL this is a read.
@@ -68,8 +81,9 @@ impl<E: ?Sized + ToOwned + 'static, V: ?Sized + ToOwned + 'static, N> MapState<E
 
     /// The entries, in the order of their encoded keys. For a TTL, each one that is returned has been read.
     pub fn iter<'a>(&'a self, scope: &'a mut Scope<'_, N>) -> Result<Entries<'a, E, V>> {
+        let group = scope.raw.group();
         let raw = scope.raw.entries(self.values.state)?;
-        Ok(Entries { raw, keys: &self.keys, values: &self.values.coder, has_failed: false })
+        Ok(Entries { raw, group, keys: &self.keys, values: &self.values.coder, has_failed: false })
     }
 
     /// Reads every entry, and removes those that `keep` refuses.
@@ -88,6 +102,14 @@ impl<E: ?Sized + ToOwned + 'static, V: ?Sized + ToOwned + 'static, N> MapState<E
         scope.raw.is_map_empty(self.values.state)
     }
 
+    /// Each key and namespace that has an entry.
+    pub fn keys<K: ?Sized + ToOwned + 'static>(&self, backend: &mut Backend<K>) -> Result<Keys<K, N>>
+    where
+        N: DeserializeOwned,
+    {
+        Keys::new(backend, self.values.state)
+    }
+
     /// Removes every entry, in a time that does not grow with their number.
     pub fn clear(&self, scope: &mut Scope<'_, N>) -> Result<()> {
         scope.raw.clear(self.values.state)
@@ -98,6 +120,7 @@ impl<E: ?Sized + ToOwned + 'static, V: ?Sized + ToOwned + 'static, N> MapState<E
 #[derive(Debug)]
 pub struct Entries<'a, E: ?Sized + ToOwned, V: ?Sized + ToOwned> {
     raw: raw::Entries<'a>,
+    group: u16,
     keys: &'a Coder<E>,
     values: &'a Coder<V>,
     has_failed: bool,
@@ -106,7 +129,10 @@ pub struct Entries<'a, E: ?Sized + ToOwned, V: ?Sized + ToOwned> {
 impl<E: ?Sized + ToOwned + 'static, V: ?Sized + ToOwned + 'static> Entries<'_, E, V> {
     #[inline]
     fn try_next(&mut self) -> Result<Option<(E::Owned, V::Owned)>> {
-        self.raw.next()?.map(|(key, value)| Ok((self.keys.decode(key)?, self.values.decode(value)?))).transpose()
+        self.raw
+            .next()?
+            .map(|(key, value)| Ok((self.keys.decode(self.group, key)?, self.values.decode(self.group, value)?)))
+            .transpose()
     }
 }
 

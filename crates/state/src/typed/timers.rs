@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use ebbdb::{Error, Result};
 use serde::de::DeserializeOwned;
 
+use super::namespaces::decode_namespace;
+use crate::raw::Types;
 use crate::{Backend, Codec, Compact, Kind, Millis, Scope, raw};
 
 /// A set of timers: at most one for each key, namespace and time. Checkpoints hold them.
@@ -52,13 +54,14 @@ impl<K: ?Sized + ToOwned> Backend<K> {
         self.timers(name, Kind::EventTimers)
     }
 
-    /// Declares a set of timers that are due once the [system's time](raw::Backend::processing_time) reaches them.
+    /// Declares a set of timers that are due once the [system's time](raw::Backend::processing_time) is past them.
     pub fn processing_timers<N>(&mut self, name: &str) -> Result<Timers<N>> {
         self.timers(name, Kind::ProcessingTimers)
     }
 
     fn timers<N>(&mut self, name: &str, kind: Kind) -> Result<Timers<N>> {
-        let state = self.declare(name, kind, Codec::<()>::name(&Compact::PLAIN), None)?;
+        let schema = self.schema(name, kind, Codec::<()>::name(&Compact::PLAIN))?;
+        let state = self.declare_in::<N>(name, schema, Types::default(), None)?;
         Ok(Timers { state, name: name.into(), namespace: PhantomData })
     }
 }
@@ -84,16 +87,18 @@ impl<N> Timers<N> {
     where
         N: DeserializeOwned,
     {
+        // First, so that a refusal loses no timer.
+        let translation = backend.namespaces.for_reading::<N>(&mut backend.raw.metadata)?;
         let Some(timer) = backend.raw.next_due_timer(self.state)? else { return Ok(None) };
         let failure = |part: &str, why| Error::invalid(format!("cannot decode a {part} of {:?}: {why}", self.name));
         Ok(Some(Timer {
             time: timer.time,
             key: backend.key_codec.decode(timer.key).map_err(|why| failure("key", why))?,
-            namespace: Compact::read(timer.namespace).map_err(|why| failure("namespace", why))?,
+            namespace: decode_namespace(translation, timer.namespace).map_err(|why| failure("namespace", why))?,
         }))
     }
 
-    /// The time of the earliest timer, due or not: until then, a job with no input can sleep.
+    /// The time of the earliest timer, due or not: until that has passed, a job with no input can sleep.
     pub fn earliest<K: ?Sized + ToOwned>(&self, backend: &mut Backend<K>) -> Result<Option<Millis>> {
         backend.earliest_timer(self.state)
     }

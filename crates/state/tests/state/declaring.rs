@@ -69,12 +69,13 @@ fn a_refused_declaration_leaves_the_name_free() {
 fn a_codec_that_fails_is_named_with_the_state_and_writes_nothing() {
     let mut backend = open(&World::new(0));
     let list: ListState<u64> = backend.list(Declaration::with_codec("list", Decimal)).unwrap();
-    let (pair, single): (ValueState<(u8, u8)>, ValueState<u8>) =
-        (backend.value("pair").unwrap(), backend.value("pair").unwrap());
+    let single: ValueState<u8> = backend.value("single").unwrap();
+    let as_bytes = backend.declare("single", Kind::Value, "postcard", None).unwrap();
+    let group = backend.group_of("a").unwrap();
+    backend.scope(group, b"\x01a", b"").unwrap().set_value(as_bytes, &[1, 2]).unwrap();
     let scope = &mut backend.key("a").unwrap();
     assert_refused(list.extend(scope, &[12, 13]), r#""decimal" cannot encode a u64 of the state "list": unlucky"#);
     assert_eq!(list.get(scope).unwrap(), [0; 0]);
-    pair.set(scope, &(1, 2)).unwrap();
     assert_refused(single.get(scope), "1 of its 2 bytes are left over");
 }
 

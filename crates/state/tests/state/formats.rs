@@ -1,12 +1,23 @@
-//! What earlier releases stored still opens. The fixture is never changed; its README says what it holds.
+//! What earlier releases stored still opens. The fixtures are never changed; their READMEs say what they hold.
 
 use std::path::Path;
 use std::time::Duration;
 
 use ebbdb_state::{
-    Aggregate, AggregatingState, Backend, BackendBuilder, Compact, Declaration, KeyGroups, ListState, MapState,
-    ReducingState, Result, Timers, Ttl, ValueState, Verbatim,
+    Aggregate, AggregatingState, Backend, BackendBuilder, CheckpointStore, Compact, Declaration, KeyGroups, ListState,
+    MapState, ReducingState, Result, Timers, Ttl, ValueState, Verbatim,
 };
+use tempfile::TempDir;
+
+use crate::shapes::{MoreRegions, Reordered, reordered};
+use crate::support::assert_refused;
+
+/// A job's directory that holds a copy of a fixture's store.
+fn with_fixture(name: &str) -> TempDir {
+    let (dir, fixtures) = (TempDir::new().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+    ebbdb_testkit::copy_dir(&fixtures.join(name).join("checkpoints"), &dir.path().join("checkpoints")).unwrap();
+    dir
+}
 
 /// The least and the greatest input.
 struct Extremes;
@@ -97,16 +108,36 @@ impl Job {
 
 #[test]
 fn a_job_resumes_and_is_rescaled_from_format_1() -> Result<()> {
-    let dir = tempfile::tempdir().unwrap();
-    let (old, new) = (dir.path().join("old"), dir.path().join("new"));
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/checkpoints");
-    ebbdb_testkit::copy_dir(&fixture, &old.join("checkpoints")).unwrap();
-    let store = ebbdb_state::CheckpointStore::open(old.join("checkpoints"))?;
+    let (old, new) = (with_fixture("format-1"), TempDir::new().unwrap());
+    let (old, new) = (old.path(), new.path());
+    let store = CheckpointStore::open(old.join("checkpoints"))?;
     store.verify(None, |_| {})?;
 
-    Job::open(BackendBuilder::new().key_groups(KeyGroups::of_task(0, 1, 128)?).rescale_from([&store]), &new)?
-        .check()?;
-    Job::open(BackendBuilder::new(), &old)?.check()?;
-    assert_eq!(Job::open(BackendBuilder::new(), &old)?.backend.restored_offsets()["orders"], 8);
+    Job::open(BackendBuilder::new().key_groups(KeyGroups::of_task(0, 1, 128)?).rescale_from([&store]), new)?.check()?;
+    Job::open(BackendBuilder::new(), old)?.check()?;
+    assert_eq!(Job::open(BackendBuilder::new(), old)?.backend.restored_offsets()["orders"], 8);
+    Ok(())
+}
+
+#[test]
+fn state_of_format_1_takes_the_shapes_that_are_first_declared() -> Result<()> {
+    let dir = with_fixture("format-1");
+    Job::open(BackendBuilder::new(), dir.path())?.check()?;
+    let latest = CheckpointStore::open(dir.path().join("checkpoints"))?.latest()?.unwrap();
+    // The first release reads only version 1.
+    assert!(latest.metadata.starts_with(br#"{"ebbdb_state":2,"#));
+    let mut backend: Backend<str> = BackendBuilder::new().event_time().open(dir.path())?;
+    assert_refused(backend.map::<str, i32, ()>("cart"), "it was u32, and is now i32");
+    Ok(())
+}
+
+#[test]
+fn a_job_resumes_from_format_2() -> Result<()> {
+    let dir = with_fixture("format-2");
+    let mut backend: Backend<MoreRegions> = BackendBuilder::new().open(dir.path())?;
+    let orders: MapState<MoreRegions, Reordered, MoreRegions> = backend.map("orders")?;
+    for (region, cents) in [(MoreRegions::East, 1999), (MoreRegions::North, 250)] {
+        assert_eq!(orders.get(&mut backend.key_in(&region, &region)?, &region)?, Some(reordered(cents)));
+    }
     Ok(())
 }

@@ -8,6 +8,8 @@ mod expiry;
 mod formats;
 mod opening;
 mod properties;
+mod shapes;
 mod sizes;
 mod support;
 mod timers;
+mod upgrades;

@@ -73,3 +73,18 @@ fn every_time_is_allowed() {
     }
     assert_eq!(timers.earliest(&mut backend).unwrap(), None);
 }
+
+#[test]
+fn a_processing_time_timer_waits_until_its_millisecond_is_over() {
+    let world = World::new(0);
+    let mut backend = open(&world);
+    let window_ends: Timers = backend.processing_timers("window-ends").unwrap();
+    let (last_millisecond, mut firings) = (backend.processing_time(), 0);
+    for _ in 0..48 {
+        window_ends.register(&mut backend.key("a").unwrap(), last_millisecond).unwrap();
+        firings += window_ends.next_due(&mut backend).unwrap().iter().count();
+    }
+    assert_eq!(firings, 0);
+    world.clock.advance(std::time::Duration::from_millis(1));
+    assert_eq!(window_ends.next_due(&mut backend).unwrap().unwrap().time, last_millisecond);
+}

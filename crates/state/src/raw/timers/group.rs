@@ -116,6 +116,11 @@ impl Group {
         }
     }
 
+    /// How many timers are only in memory.
+    pub(super) fn unstored(&self) -> usize {
+        self.cached.iter().filter(|timer| !timer.is_stored).count()
+    }
+
     pub(super) fn write_back(&mut self, store: &Store) -> Result<()> {
         self.delete_fired(store)?;
         for timer in self.cached.iter_mut().filter(|timer| !timer.is_stored) {
@@ -136,7 +141,7 @@ impl Group {
         Ok(())
     }
 
-    fn delete_fired(&mut self, store: &Store) -> Result<()> {
+    pub(super) fn delete_fired(&mut self, store: &Store) -> Result<()> {
         match &self.fired {
             None => {}
             Some((first, last)) if first == last => store.family.delete(first)?,

@@ -65,6 +65,16 @@ impl TimerQueue {
         self.groups.iter_mut().try_for_each(|group| group.write_back(&self.store))
     }
 
+    /// Removes the rows of the timers that have fired, which otherwise wait for a checkpoint.
+    pub(super) fn delete_fired(&mut self) -> Result<()> {
+        self.groups.iter_mut().try_for_each(|group| group.delete_fired(&self.store))
+    }
+
+    /// How many timers have no row yet.
+    pub(super) fn unstored(&self) -> u64 {
+        self.groups.iter().map(Group::unstored).sum::<usize>() as u64
+    }
+
     /// Loads groups until the least bound is the time of a cached timer, or is after `limit`.
     #[inline]
     fn first_until(&mut self, limit: Millis) -> Result<Option<(Millis, usize)>> {

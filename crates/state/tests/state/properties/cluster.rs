@@ -142,7 +142,7 @@ impl Cluster {
     fn fire(&mut self, at: usize, domain: Domain, most: usize) {
         let (now, model, task) = (self.now(at, domain), &mut self.members[at].model, &mut self.tasks[at]);
         for _ in 0..most {
-            let expected = model.next_due(domain, now);
+            let expected = model.next_due(domain, now - Millis::from(matches!(domain, Domain::Processing)));
             assert_eq!(task.next_due(domain), expected, "{domain:?} timers of task {at}");
             if expected.is_none() {
                 let earliest = model.timers[domain as usize].first().map(|timer| timer.0);
