@@ -1,6 +1,7 @@
 //! Arguments that several commands take.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,11 +10,14 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Db, DbBuilder, ErrorKind, Family, Options};
 
-use crate::database;
 use crate::format::{hex, text};
 use crate::units::parse_duration;
+use crate::{database, job};
 
 pub const DEFAULT_FAMILY: &str = "default";
+
+/// A range of keys.
+pub type Keys = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
 /// One family of a database.
 #[derive(Args)]
@@ -64,8 +68,16 @@ impl OptionsFile {
         Ok(database::builder().options(&self.options.as_ref().map(Options::load).transpose()?.unwrap_or_default()))
     }
 
+    /// Runs a command that opens the database at `db` for writing, through the builder that it is given. A job's
+    /// database is refused. If the command fails, each TTL is left as it was.
+    pub fn change<T>(&self, db: &Path, command: impl FnOnce(DbBuilder) -> Result<T>) -> Result<T> {
+        job::check_outside(db)?;
+        let builder = self.builder(db)?;
+        database::restoring_ttls(db, || command(builder))
+    }
+
     /// A builder with the file's options, unless they would destroy data in the database at `db`.
-    pub fn builder(&self, db: &Path) -> Result<DbBuilder> {
+    fn builder(&self, db: &Path) -> Result<DbBuilder> {
         let Some(path) = &self.options else { return Ok(database::builder()) };
         let options = Options::load(path)?;
         let families = match database::builder().open_read_only(db) {
@@ -97,6 +109,10 @@ impl Spelling {
     /// The bytes that an argument stands for. `what` names it in an error.
     pub fn read(self, what: &str, argument: &OsStr) -> Result<Vec<u8>> {
         self.decode(what, argument.as_encoded_bytes().to_vec())
+    }
+
+    pub fn read_optional(self, what: &str, argument: &Option<OsString>) -> Result<Option<Vec<u8>>> {
+        argument.as_ref().map(|argument| self.read(what, argument)).transpose()
     }
 
     pub fn decode(self, what: &str, bytes: Vec<u8>) -> Result<Vec<u8>> {

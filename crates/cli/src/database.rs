@@ -1,9 +1,12 @@
 //! What the commands that open a database have in common.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ebbdb::{Db, DbBuilder, ErrorKind, Family, FamilyOptions, KEY_BYTES_MAX, TornTail, VALUE_BYTES_MAX};
+use ebbdb::{
+    Comparator, Db, DbBuilder, ErrorKind, Family, FamilyOptions, KEY_BYTES_MAX, StoredFamily, TornTail, VALUE_BYTES_MAX,
+};
 use ebbdb_rocksdb_files::ReverseBytewise;
 
 use crate::output::note;
@@ -23,6 +26,41 @@ pub fn write_and_close<T>(db: Db, work: impl FnOnce(&Db) -> Result<T>) -> Result
         note(format_args!("{error:#}"));
     }
     outcome.and_then(|outcome| closed.map(|()| outcome))
+}
+
+/// Runs `command`, and if it fails, gives the families in the database at `path` the TTLs that they had before.
+///
+/// A file of options takes effect as the database opens, since a load must not lose entries to the TTL that it replaces.
+pub fn restoring_ttls<T>(path: &Path, command: impl FnOnce() -> Result<T>) -> Result<T> {
+    // If the database cannot be read, the command will say why.
+    let stored = || builder().stored_families(path).unwrap_or_default();
+    let before = stored();
+    command().inspect_err(|_| {
+        let after = stored();
+        let has_changed = |old: &&StoredFamily| after.iter().any(|new| new.name == old.name && new.ttl != old.ttl);
+        for family in before.iter().filter(has_changed) {
+            if let Err(error) = restore_ttl(path, family) {
+                note(format_args!(
+                    "the family {:?} could not get {} back: {error:#}",
+                    family.name,
+                    units::ttl(family.ttl)
+                ));
+            }
+        }
+    })
+}
+
+fn restore_ttl(path: &Path, stored: &StoredFamily) -> Result<()> {
+    write_and_close(builder().open(path)?, |db| {
+        let family = db.existing_family(&stored.name)?;
+        match family.configure(FamilyOptions::default().ttl(stored.ttl)) {
+            // Reclaiming is the way to change a TTL when there is no room to flush.
+            Err(error) if error.kind() == ErrorKind::NoSpace && stored.ttl.is_some() => {
+                Ok(family.reclaim(stored.ttl, |_| {})?)
+            }
+            configured => Ok(configured?),
+        }
+    })
 }
 
 pub fn note_torn_tails(db: &Db) {
@@ -60,6 +98,17 @@ pub fn check_fits(key: &[u8], value: &[u8]) -> Result<()> {
     ensure!(key.len() <= KEY_BYTES_MAX, "the key is over the limit of {} MiB", KEY_BYTES_MAX >> 20);
     ensure!(value.len() <= VALUE_BYTES_MAX, "the value is over the limit of {} GiB", VALUE_BYTES_MAX >> 30);
     Ok(())
+}
+
+/// The only other order that opens here is that of bytes.
+pub fn is_reversed(family: &Family) -> Result<bool> {
+    Ok(family.stats()?.comparator == ReverseBytewise.name())
+}
+
+/// The least key that follows all those that begin with `prefix` in the order of bytes, if there is one.
+pub fn first_key_after(prefix: &[u8]) -> Option<Vec<u8>> {
+    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
+    Some([&prefix[..last], &[prefix[last] + 1]].concat())
 }
 
 /// The size of the tables of `families`.

@@ -6,6 +6,7 @@ mod arguments;
 mod commands;
 mod database;
 mod format;
+mod job;
 mod output;
 mod progress;
 mod units;

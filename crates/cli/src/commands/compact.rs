@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use ebbdb::DbBuilder;
 use indicatif::HumanBytes;
 
 use crate::arguments::{Families, OptionsFile};
@@ -20,7 +21,11 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let (before, after) = write_and_close(self.options.builder(&self.target.db)?.open(&self.target.db)?, |db| {
+        self.options.change(&self.target.db, |builder| self.run_with(builder, out))
+    }
+
+    fn run_with(&self, builder: DbBuilder, out: &mut Output) -> Result<()> {
+        let (before, after) = write_and_close(builder.open(&self.target.db)?, |db| {
             let families = self.target.chosen(db)?;
             // What a crash left in the log counts towards the size before.
             db.flush()?;

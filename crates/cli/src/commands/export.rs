@@ -8,7 +8,7 @@ use ebbdb_rocksdb_files::{self as files, Compression};
 
 use crate::arguments::Families;
 use crate::output::{Output, note};
-use crate::{database, progress, units};
+use crate::{database, job, progress, units};
 
 /// Write the live entries as SST files that RocksDB ingests, and a list of them
 #[derive(Args)]
@@ -34,6 +34,7 @@ enum Codec {
 
 impl Export {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        job::check_outside(&self.dir)?;
         let db = database::builder().open_read_only(&self.families.db)?;
         let families = self.families.chosen(&db)?;
         let stored = families.iter().map(|family| Ok(family.stats()?.keys)).sum::<Result<u64>>()?;

@@ -16,8 +16,8 @@ use crate::output::Output;
 pub struct Get {
     #[command(flatten)]
     target: OneFamily,
-    /// The key
-    #[arg(allow_hyphen_values = true)]
+    /// The key. One that begins with a dash, and is no number, goes after `--`
+    #[arg(allow_negative_numbers = true)]
     key: OsString,
     #[command(flatten)]
     spelling: Spelling,

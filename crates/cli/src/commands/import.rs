@@ -9,7 +9,7 @@ use clap::Args;
 use ebbdb_rocksdb_files::{self as files, Source, StockOperator};
 
 use crate::output::{Output, note};
-use crate::{progress, units};
+use crate::{job, progress, units};
 
 /// Make a new database of what a RocksDB directory holds, which is never changed
 #[derive(Args)]
@@ -60,6 +60,7 @@ fn parse_operator(text: &str) -> Result<Setting<StockOperator>> {
 
 impl Import {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        job::check_outside(&self.db)?;
         let source = self.wal_dir.into_iter().fold(Source::new(self.source), Source::wal_dir);
         let mut import = files::Import::new(self.table_dir.into_iter().fold(source, Source::table_dir));
         for Setting { family, value } in self.ttl {

@@ -4,6 +4,7 @@ mod checkpoint;
 mod compact;
 mod delete;
 mod doctor;
+mod drop_family;
 mod dump;
 mod export;
 mod get;
@@ -29,6 +30,7 @@ pub enum Command {
     Put(put::Put),
     Get(get::Get),
     Delete(delete::Delete),
+    DropFamily(drop_family::DropFamily),
     Scan(scan::Scan),
     Load(load::Load),
     Dump(dump::Dump),
@@ -50,6 +52,7 @@ impl Command {
             Self::Put(put) => put.run(),
             Self::Get(get) => get.run(out),
             Self::Delete(delete) => delete.run(),
+            Self::DropFamily(drop) => drop.run(),
             Self::Scan(scan) => scan.run(out),
             Self::Load(load) => load.run(out),
             Self::Dump(dump) => dump.run(out),

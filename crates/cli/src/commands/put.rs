@@ -15,11 +15,11 @@ use crate::database::{check_fits, family_to_write, write_and_close};
 pub struct Put {
     #[command(flatten)]
     target: OneFamily,
-    /// The key. One that is also an option's name goes after `--`
-    #[arg(allow_hyphen_values = true)]
+    /// The key. A key or a value that begins with a dash, and is no number, goes after `--`
+    #[arg(allow_negative_numbers = true)]
     key: OsString,
     /// The value, or - for all of standard input
-    #[arg(allow_hyphen_values = true)]
+    #[arg(allow_negative_numbers = true)]
     value: OsString,
     #[command(flatten)]
     spelling: Spelling,
@@ -33,12 +33,14 @@ impl Put {
     pub fn run(self) -> Result<()> {
         let (key, value) = (self.spelling.read("key", &self.key)?, self.read_value()?);
         check_fits(&key, &value)?;
-        write_and_close(self.options.builder(&self.target.db)?.open_or_create(&self.target.db)?, |db| {
-            let family = family_to_write(db, &self.target.family, FamilyOptions::default(), self.expiry.ttl)?;
-            Ok(match self.expiry.lifetime {
-                Some(lifetime) => family.put_for(key, value, lifetime),
-                None => family.put(key, value),
-            }?)
+        self.options.change(&self.target.db, |builder| {
+            write_and_close(builder.open_or_create(&self.target.db)?, |db| {
+                let family = family_to_write(db, &self.target.family, FamilyOptions::default(), self.expiry.ttl)?;
+                Ok(match self.expiry.lifetime {
+                    Some(lifetime) => family.put_for(key, value, lifetime),
+                    None => family.put(key, value),
+                }?)
+            })
         })
     }
 

@@ -30,11 +30,10 @@ pub struct Reclaim {
 
 impl Reclaim {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let builder = self.options.builder(&self.target.db)?;
-        self.run_with(builder, out)
+        self.options.change(&self.target.db, |builder| self.run_with(builder, out))
     }
 
-    fn run_with(self, builder: DbBuilder, out: &mut Output) -> Result<()> {
+    fn run_with(&self, builder: DbBuilder, out: &mut Output) -> Result<()> {
         // Read-only at first: a preview changes nothing, and background work cannot free space before it is measured.
         let db = builder.clone().open_read_only(&self.target.db)?;
         let families = self.target.chosen(&db)?;

@@ -7,10 +7,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use ebbdb::TornTail;
 
-use crate::database;
 use crate::output::Output;
-use crate::progress;
 use crate::units::count;
+use crate::{database, job, progress};
 
 /// Save what can be read of a damaged database as a new one, and list what was lost
 #[derive(Args)]
@@ -38,6 +37,7 @@ impl fmt::Display for Lossy {
 
 impl Repair {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        job::check_outside(&self.source).and(job::check_outside(&self.target))?;
         let builder = if self.event_time { database::builder().event_time() } else { database::builder() };
         let report = builder.repair(&self.source, &self.target, progress::reporter("repairing"))?;
         report.damage.iter().for_each(|damage| out.report(format_args!("damage: {damage}")));

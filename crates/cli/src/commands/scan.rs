@@ -5,10 +5,9 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use anyhow::Result;
 use clap::Args;
-use ebbdb::Comparator;
-use ebbdb_rocksdb_files::ReverseBytewise;
 
 use crate::arguments::{OneFamily, Spelling};
+use crate::database::{first_key_after, is_reversed};
 use crate::output::Output;
 
 /// Print entries in order, one on a line: the key, a tab and the value, with escapes for what cannot be shown
@@ -17,13 +16,13 @@ pub struct Scan {
     #[command(flatten)]
     target: OneFamily,
     /// Only keys that begin with this
-    #[arg(long, allow_hyphen_values = true)]
+    #[arg(long, allow_negative_numbers = true)]
     prefix: Option<OsString>,
     /// Only this key and those after it
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     from: Option<OsString>,
     /// Only keys before this one
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     to: Option<OsString>,
     /// The same keys, from the last to the first
     #[arg(long)]
@@ -40,13 +39,12 @@ pub struct Scan {
 
 impl Scan {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let read = |what, key: &Option<OsString>| key.as_ref().map(|key| self.spelling.read(what, key)).transpose();
+        let read = |what, key| self.spelling.read_optional(what, key);
         let prefix = read("--prefix", &self.prefix)?.unwrap_or_default();
         let (mut start, mut end) = (read("--from", &self.from)?, read("--to", &self.to)?);
 
         let family = self.target.open_read_only()?;
-        // The only other order that opens here is that of bytes, in which a prefix is a range.
-        if !prefix.is_empty() && family.stats()?.comparator != ReverseBytewise.name() {
+        if !prefix.is_empty() && !is_reversed(&family)? {
             end = end.into_iter().chain(first_key_after(&prefix)).min();
             start = start.max(Some(prefix.clone()));
         }
@@ -68,10 +66,4 @@ impl Scan {
         }
         Ok(())
     }
-}
-
-/// The least key that follows all those that begin with `prefix`, if there is one.
-fn first_key_after(prefix: &[u8]) -> Option<Vec<u8>> {
-    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
-    Some([&prefix[..last], &[prefix[last] + 1]].concat())
 }

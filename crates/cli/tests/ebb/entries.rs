@@ -35,11 +35,59 @@ fn only_a_good_put_or_load_creates_a_database() {
 #[test]
 fn keys_and_values_may_begin_with_a_dash_or_be_empty() {
     let ebb = Sandbox::new();
-    ebb.ok("put db -key -5 --family f");
+    ebb.ok("put db --family f -- -key -5");
     ebb.ok("put db --family f -- --hex --help");
     ebb.ok("put db --family f  ");
-    assert_eq!(ebb.ok("get db -key --family f"), "-5\n");
-    assert_eq!(ebb.ok("scan db --family f --to -l"), "\t\n--hex\t--help\n-key\t-5\n");
+    assert_eq!(ebb.ok("get db --family f -- -key"), "-5\n");
+    assert_eq!(ebb.ok("scan db --family f --to=-l"), "\t\n--hex\t--help\n-key\t-5\n");
+}
+
+#[test]
+fn an_unknown_flag_is_never_taken_for_a_key_or_a_value() {
+    let ebb = Sandbox::new();
+    ebb.ok("put db k -5");
+    for command in [
+        "put db k --famly",
+        "put db --famly v",
+        "put db k -x",
+        "get db --famly",
+        "delete db --all",
+        "scan db --prefix --revrse",
+        "scan db --from --revrse",
+        "checkpoint create db store --metadata --retian",
+        "checkpoint restore store copy --to --replac",
+    ] {
+        ebb.run(command).expect(2, "unexpected argument");
+    }
+    assert_eq!(ebb.ok("scan db --from -1"), "k\t-5\n");
+}
+
+#[test]
+fn keys_ranges_and_families_are_deleted() {
+    let ebb = Sandbox::new();
+    let reversed = r#"{"options":{"comparator":"rocksdb.ReverseBytewiseComparator"}}"#;
+    let lines =
+        ["a", "b", "b1", "b2", "c", "d", "e", "f"].map(|key| format!(r#"{{"key":"{key}","value":""}}"#)).join("\n");
+    ebb.feed("load db -", &lines).ok();
+    ebb.feed("load db - --family reversed", format!("{reversed}\n{lines}")).ok();
+    for (deleted, family, left) in [
+        ("--prefix b", "default", "acdef"),
+        ("--from c --to e", "default", "aef"),
+        ("a f", "default", "e"),
+        ("--prefix b", "reversed", "fedca"),
+        ("--to d", "reversed", "dca"),
+    ] {
+        ebb.ok(&format!("delete db {deleted} --family {family}"));
+        assert_eq!(ebb.ok(&format!("scan db --keys-only --family {family}")).replace('\n', ""), left, "{deleted}");
+    }
+    ebb.run("delete db").expect(2, "required");
+    ebb.run("delete db --prefix=").expect(2, "drop-family");
+    ebb.run("delete db --from=").expect(2, "drop-family");
+    ebb.run("delete db --from e --to a").expect(2, "holds no key");
+
+    ebb.ok("drop-family db reversed");
+    ebb.run("drop-family db reversed").expect(2, r#"there is no family "reversed""#);
+    assert_eq!(ebb.ok("dump db"), "{\"key\":\"e\",\"value\":\"\"}\n");
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod checkpoint;
 mod dump;
 mod entries;
+mod jobs;
 mod load;
 mod migration;
 mod monitoring;

@@ -86,3 +86,32 @@ fn a_first_ttl_needs_a_yes_and_a_family() {
     assert_has(&ebb.ok("dump db --family a"), r#"{"options":{"ttl_ms":86400000}}"#);
     assert_eq!(ebb.ok("dump db --family b"), "{\"key\":\"k\",\"value\":\"v\"}\n");
 }
+
+#[test]
+fn deleting_a_range_gives_its_space_back() {
+    let ebb = with_old_and_new_entries();
+    ebb.ok("delete db --family seen --prefix old/");
+    assert_has(&ebb.ok("verify db"), "ok: 2,000 versions");
+}
+
+#[test]
+fn a_command_that_fails_leaves_each_ttl_as_it_was() {
+    let ebb = with_old_and_new_entries();
+    fs::write(ebb.path("bad.jsonl"), "{\"key\":\"k\",\"value\":\"v\"}\nbad").unwrap();
+    fs::write(ebb.path("longer.toml"), "[families.seen]\nttl = \"9h\"").unwrap();
+    let ttl = || Db::builder().stored_families(ebb.path("db")).unwrap()[0].ttl;
+    for command in [
+        "put db k v --family seen --ttl 1h",
+        "delete db k --family missing",
+        "drop-family db missing",
+        "compact db --family missing",
+        "load db bad.jsonl --family seen",
+        "checkpoint local db bad.jsonl",
+        "checkpoint create db bad.jsonl/store",
+    ] {
+        ebb.run(&format!("{command} --options longer.toml")).expect(2, "");
+        assert_eq!(ttl(), Some(Duration::from_hours(4)), "{command}");
+    }
+    ebb.ok("compact db --options longer.toml");
+    assert_eq!(ttl(), Some(Duration::from_hours(9)));
+}

@@ -10,7 +10,7 @@ use indicatif::HumanBytes;
 use crate::arguments::OptionsFile;
 use crate::database::{self, disk_bytes, write_and_close};
 use crate::output::Output;
-use crate::progress;
+use crate::{job, progress};
 
 /// A database, and where its copy goes.
 #[derive(Args)]
@@ -33,8 +33,11 @@ impl Target {
     }
 
     fn copy(&self, kind: &str, out: &mut Output, write: impl FnOnce(&Db) -> ebbdb::Result<()>) -> Result<()> {
-        write_and_close(self.options.builder(&self.db)?.open(&self.db)?, |db| Ok(write(db)?))?;
-        let bytes = disk_bytes(&database::builder().open_read_only(&self.dir)?.families())?;
+        let bytes = self.options.change(&self.db, |builder| {
+            job::check_outside(&self.dir)?;
+            write_and_close(builder.open(&self.db)?, |db| Ok(write(db)?))?;
+            disk_bytes(&database::builder().open_read_only(&self.dir)?.families())
+        })?;
         out.report(format_args!("made a {kind} of {}", HumanBytes(bytes)));
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use ebbdb::DbBuilder;
 use ebbdb::checkpoint::{CheckpointStore, CheckpointerOptions, METADATA_BYTES_MAX};
 use indicatif::HumanBytes;
 
@@ -15,8 +16,8 @@ use super::open_existing;
 use crate::arguments::OptionsFile;
 use crate::database::write_and_close;
 use crate::output::Output;
-use crate::progress;
 use crate::units::{count, elapsed};
+use crate::{job, progress};
 
 /// Store a checkpoint, uploading only what is new. This takes the store over, and fences any job that writes to it
 ///
@@ -32,7 +33,7 @@ pub struct Create {
     #[arg(long, value_name = "COUNT")]
     retain: Option<NonZeroUsize>,
     /// Text to keep with the checkpoint, such as the source's offsets
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
     metadata: Option<OsString>,
     /// Take the metadata from a file of up to 16 MiB, or with - from standard input
     #[arg(long, value_name = "FILE", conflicts_with = "metadata")]
@@ -46,14 +47,20 @@ pub struct Create {
 
 impl Create {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        self.options.change(&self.db, |builder| self.run_with(builder, out))
+    }
+
+    fn run_with(&self, builder: DbBuilder, out: &mut Output) -> Result<()> {
         // Whatever can be refused is refused before the takeover, which fences a job for good.
-        let metadata = match (&self.metadata_file, self.metadata) {
+        let metadata = match (&self.metadata_file, self.metadata.clone()) {
             (Some(path), _) => read_metadata(path)?,
             (None, text) => text.unwrap_or_default().into_encoded_bytes(),
         };
+        job::check_outside(&self.store)?;
         let store = CheckpointStore::open(&self.store)?;
         let is_database = self.store.join("CURRENT").is_file();
         ensure!(!is_database, "{}: this is a database, not a checkpoint store", self.store.display());
+        job::check_store_unowned(&store, "give this database a store of its own")?;
         let mut options = CheckpointerOptions::default();
         for ancestor in &self.inherit_from {
             options = options.inherit_from(&open_existing(ancestor)?);
@@ -63,7 +70,7 @@ impl Create {
         let kept = before.iter().filter(|listed| listed.is_complete).count();
         let retain = self.retain.map_or(kept.max(CheckpointerOptions::RETAINED_BY_DEFAULT), NonZeroUsize::get);
 
-        write_and_close(self.options.builder(&self.db)?.open(&self.db)?, |db| {
+        write_and_close(builder.open(&self.db)?, |db| {
             let checkpointer = db.checkpointer(&store, options.retain(retain))?;
             let manifest = checkpointer.begin(metadata)?.wait_reporting(progress::reporter("uploading"))?;
             let figures = manifest.figures();

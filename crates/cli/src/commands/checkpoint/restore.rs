@@ -1,7 +1,7 @@
 //! `ebb checkpoint restore`
 
 use std::ffi::OsString;
-use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -10,12 +10,10 @@ use ebbdb::checkpoint::Restore as Plan;
 use indicatif::HumanBytes;
 
 use super::{ExistingStore, describe, open_existing};
-use crate::arguments::{OptionsFile, Spelling};
+use crate::arguments::{Keys, OptionsFile, Spelling};
 use crate::output::{Output, note};
-use crate::progress;
 use crate::units::count;
-
-type Keys = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+use crate::{job, progress};
 
 /// Make a database of a checkpoint, checking every file. If it is cut short, run it again and it goes on
 #[derive(Args)]
@@ -40,10 +38,10 @@ pub struct Restore {
     #[arg(long, value_name = "STORE")]
     and: Vec<PathBuf>,
     /// Only this key and those after it, in every family
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     from: Option<OsString>,
     /// Only keys before this one, in every family
-    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
     to: Option<OsString>,
     #[command(flatten)]
     spelling: Spelling,
@@ -53,6 +51,7 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, out: &mut Output) -> Result<()> {
+        job::check_outside(&self.db)?;
         let restored =
             self.options.for_new_database()?.restore(&self.db, &self.plan()?, progress::reporter("restoring"))?;
         for manifest in &restored.checkpoints {
@@ -90,6 +89,9 @@ impl Restore {
 
     fn checkpoint_in(&self, address: &Path) -> Result<Plan> {
         let store = open_existing(address)?;
+        if self.take_over {
+            job::check_store_unowned(&store, "restore a copy without --take-over")?;
+        }
         let Some(id) = self.id else { return Ok(Plan::latest(&store)) };
         // A mistyped id must fail before it has fenced anything.
         store.manifest(id)?;
@@ -97,7 +99,7 @@ impl Restore {
     }
 
     fn keys(&self) -> Result<Keys> {
-        let read = |what, key: &Option<OsString>| key.as_ref().map(|key| self.spelling.read(what, key)).transpose();
+        let read = |what, key| self.spelling.read_optional(what, key);
         let (from, to) = (read("--from", &self.from)?, read("--to", &self.to)?);
         // An unset variable in a script would otherwise replace a database with an empty one.
         let is_empty = to.as_deref().is_some_and(|to| to <= from.as_deref().unwrap_or_default());

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use ebbdb::DbBuilder;
 
 use self::input::Input;
 use self::sink::Sink;
@@ -39,7 +40,10 @@ pub struct Load {
 
 impl Load {
     pub fn run(self, out: &mut Output) -> Result<()> {
-        let builder = self.options.builder(&self.db)?;
+        self.options.change(&self.db, |builder| self.run_with(builder, out))
+    }
+
+    fn run_with(&self, builder: DbBuilder, out: &mut Output) -> Result<()> {
         let mut input = Input::open(&self.file, self.format, self.family.clone())?;
         // The database is created only once a line has proved good.
         let builder = match input.peek(|record| matches!(record, Record::EventTime(_))) {
