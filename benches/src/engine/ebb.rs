@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use ebbdb::{Counter, Db, Durability, Family, FamilyOptions, IoLimit, Timestamp, TransactionOptions};
+use ebbdb::{Counter, Db, Durability, Family, FamilyOptions, IoLimit, TableReads, Timestamp, TransactionOptions};
 
 use super::{Cursor, Engine, Settings, Store, Style, Transactional, Tree};
 
@@ -36,6 +36,9 @@ impl Engine for Ebb {
             (false, false) => Durability::Unlogged,
         };
         let mut builder = Db::builder().memory(settings.memory_bytes).durability(durability);
+        if settings.unmapped {
+            builder = builder.table_reads(TableReads::Pread);
+        }
         let mut options = FamilyOptions::default();
         if let Some(ttl) = settings.ttl {
             builder = builder.event_time();

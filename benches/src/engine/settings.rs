@@ -27,6 +27,8 @@ pub struct Settings {
     pub flush_bytes: Option<usize>,
     /// RocksDB maps its tables, instead of reading them with `pread`.
     pub mapped_reads: bool,
+    /// ebbdb reads its tables with `pread`, and does not map its log.
+    pub unmapped: bool,
     /// RocksDB turns on its remedies for runs of tombstones.
     pub delete_heavy: bool,
     /// RocksDB compacts every table of this age, by the wall clock.
@@ -46,6 +48,7 @@ impl Default for Settings {
             ttl: None,
             flush_bytes: None,
             mapped_reads: false,
+            unmapped: false,
             delete_heavy: false,
             compaction_period: None,
             io_bytes_per_second: None,

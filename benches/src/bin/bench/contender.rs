@@ -35,7 +35,7 @@ impl Contender {
     pub fn run(self, trial: &Trial<'_>, parent: &Path) -> Result<Vec<(Row, Sample)>> {
         match self {
             Self::Ebbdb => trial.run::<engine::Ebb>(true, parent),
-            Self::DropIn => trial.run::<engine::DropIn>(true, parent),
+            Self::DropIn => trial.run::<engine::DropIn>(!trial.settings.unmapped, parent),
             #[cfg(feature = "peers")]
             Self::RocksdbPread => trial.run::<engine::Rocks>(false, parent),
             #[cfg(feature = "peers")]

@@ -59,6 +59,9 @@ struct Args {
     /// ebbdb's budget and each peer's cache; a memtable is a quarter of it
     #[arg(long, default_value = "256")]
     memory_mib: NonZeroUsize,
+    /// Have ebbdb and the drop-in read tables with pread, and write their logs with no mapping
+    #[arg(long)]
+    pread: bool,
     /// Where to put the databases while they are in use
     #[arg(long, default_value = DATA_DIR)]
     dir: PathBuf,
@@ -74,7 +77,7 @@ fn main() -> Result<()> {
     }
     let (entries, operations) = (args.entries.get(), args.operations.get());
     let rows = chosen_or_all(&args.rows);
-    let settings = Settings { memory_bytes: args.memory_mib.get() * MIB, ..Settings::default() };
+    let settings = Settings { memory_bytes: args.memory_mib.get() * MIB, unmapped: args.pread, ..Settings::default() };
 
     let compare_on = |name: String, dataset: Dataset| {
         let title = format!("{name}, {} entries", with_commas(dataset.entries.len()));
