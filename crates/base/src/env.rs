@@ -71,7 +71,7 @@ pub enum Access {
     Sequential,
     /// In small pieces anywhere.
     Random,
-    /// As `Random`, through a memory mapping if one can be had. The file must never change.
+    /// As `Random`, through a memory mapping if one can be had. A failure is an error there too.
     Mapped,
 }
 
@@ -95,9 +95,14 @@ pub trait ReadFile: Send + Sync {
     fn size(&self) -> u64;
     /// Fills `buffer` from `offset`, or fails with `UnexpectedEof`.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
-    /// The whole file, if it is mapped.
+    /// The whole file, if it is in memory that is always safe to read. Real files give none, since a device can fail.
     fn mapping(&self) -> Option<Bytes> {
         None
+    }
+    /// Where the file is in memory, if reading it takes no system call. The address serves only to prefetch.
+    #[doc(hidden)]
+    fn mapped_address(&self) -> Option<usize> {
+        self.mapping().map(|bytes| bytes.as_ptr().addr())
     }
     /// Says that a range will be read soon. Promises nothing.
     fn will_need(&self, _offset: u64, _len: u64) {}

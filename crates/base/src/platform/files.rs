@@ -4,19 +4,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use memmap2::{Mmap, MmapOptions};
-
 use super::System;
-use crate::{Access, Bytes, DirLock, Fs, ReadFile, WriteFile};
+use super::sync::{sync_dir, sync_file};
+use crate::{Access, DirLock, Fs, ReadFile, WriteFile};
 
-/// Half of what Linux allows a process by default; the allocator needs mappings too. Further files use `pread`.
-const MAPPINGS_MAX: usize = if usize::BITS < 64 { 0 } else { 32_000 };
-
-static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
-/// Those of tables that are read with `pread`.
+/// The descriptors of tables that are read with `pread`.
 static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 
 /// Half of what the process may open.
@@ -56,10 +50,12 @@ impl Fs for System {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn ReadFile>> {
         let file = File::open(path)?;
         let size = file.metadata()?.len();
+        // Elsewhere we cannot handle a fault in a mapping, and Windows cannot remove a file that is mapped.
+        #[cfg(unix)]
         if access == Access::Mapped
-            && let Some(mapping) = Mapping::of(&file, size, &MAPPINGS, MAPPINGS_MAX)
+            && let Some(mapped) = super::mapped_file::MappedFile::new(&file, size, path)
         {
-            return Ok(Box::new(MappedFile(Arc::new(mapping))));
+            return Ok(Box::new(mapped));
         }
         if access == Access::Sequential {
             return Ok(Box::new(PlainFile { file, size, _permit: None }));
@@ -96,8 +92,7 @@ impl Fs for System {
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        // Windows cannot open a directory this way, and NTFS journals names in order with the next file sync.
-        if cfg!(windows) { Ok(()) } else { File::open(dir)?.sync_all() }
+        sync_dir(dir)
     }
 
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
@@ -141,8 +136,7 @@ impl WriteFile for Appender {
     }
 
     fn sync(&self) -> io::Result<()> {
-        // On macOS this is `F_FULLFSYNC`.
-        self.0.sync_data()
+        sync_file(&self.0)
     }
 
     #[cfg(target_os = "linux")]
@@ -210,70 +204,9 @@ fn advise_random(file: &File) {
     let _ = file;
 }
 
-/// A mapped file, counted against a cap. It needs no descriptor.
-struct Mapping {
-    map: Mmap,
-    _permit: Permit,
-}
-
-impl Mapping {
-    fn of(file: &File, size: u64, count: &'static AtomicUsize, cap: usize) -> Option<Self> {
-        let permit = Permit::take(count, cap)?;
-        // SAFETY: `Access::Mapped` is asked only for files that never change once written.
-        let map = unsafe { MmapOptions::new().len(usize::try_from(size).ok()?).map(file) }.ok()?;
-        #[cfg(unix)]
-        let _ = map.advise(memmap2::Advice::Random);
-        Some(Self { map, _permit: permit })
-    }
-}
-
-#[derive(Clone)]
-struct MappedFile(Arc<Mapping>);
-
-impl AsRef<[u8]> for MappedFile {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.map
-    }
-}
-
-impl ReadFile for MappedFile {
-    fn size(&self) -> u64 {
-        self.0.map.len() as u64
-    }
-
-    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let source = self.0.map.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
-        buffer.copy_from_slice(source.ok_or(io::ErrorKind::UnexpectedEof)?);
-        Ok(())
-    }
-
-    fn mapping(&self) -> Option<Bytes> {
-        Some(Bytes::from_owner(self.clone()))
-    }
-
-    #[cfg(unix)]
-    fn will_need(&self, offset: u64, len: u64) {
-        let len = len.min(self.size().saturating_sub(offset));
-        if len > 0 {
-            let _ = self.0.map.advise_range(memmap2::Advice::WillNeed, offset as usize, len as usize);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn mappings_stop_at_the_cap_and_resume_below_it() {
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(b"table").unwrap();
-        let first = Mapping::of(&file, 5, &COUNT, 1).unwrap();
-        assert!(Mapping::of(&file, 5, &COUNT, 1).is_none());
-        drop(first);
-        assert_eq!(&Mapping::of(&file, 5, &COUNT, 1).unwrap().map[..], b"table");
-    }
 
     #[test]
     fn a_lock_excludes_others_until_dropped() {

@@ -1,8 +1,8 @@
 //! A log that takes a burst of small appends through a mapping, which spares each a system call.
 //!
-//! A store to a mapping cannot return an error, so whatever can fail is done first, by calls that can: a stretch of the
-//! file is filled with zeros and made writable. A stretch is used only briefly, and only on file systems that overwrite
-//! in place, so a full disk is still an error and never a signal.
+//! A store to a mapping cannot say why it fails, so whatever is likely to fail is done first, by calls that can: a
+//! stretch of the file is filled with zeros and made writable. A stretch is used only briefly, and only on file systems
+//! that overwrite in place, so a full disk is reported as that. If a store faults all the same, its append fails.
 
 use std::fs::File;
 use std::io;
@@ -12,9 +12,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::Advice;
 use rustix::time::{ClockId, clock_gettime};
 
+use super::mapping::Mapping;
 use crate::{ROOM_BYTES_MAX, WriteFile};
 
 /// One append waits while a stretch is made, for some tens of microseconds.
@@ -41,7 +42,7 @@ struct State {
     /// When the current stretch stops counting as a burst.
     deadline: Duration,
     /// With its offset in the file.
-    mapping: Option<(u64, MmapRaw)>,
+    mapping: Option<(u64, Mapping)>,
     /// The part of the file that is mapped and writable.
     writable: Range<u64>,
 }
@@ -95,11 +96,11 @@ impl LogFile {
         state.size = state.size.max(stretch.end);
         self.file.write_all_at(&ZEROS, stretch.start)?;
         let offset = stretch.start - stretch.start % MAPPING_BYTES;
-        let mapping = match state.mapping.take().filter(|(mapped, _)| *mapped == offset) {
-            Some((_, mapping)) => mapping,
-            None => MmapOptions::new().offset(offset).len(MAPPING_BYTES as usize).map_raw(&self.file)?,
+        let mapping = match state.mapping.take() {
+            Some((mapped, mapping)) if mapped == offset && mapping.renew_protection() => mapping,
+            _ => Mapping::new(&self.file, offset, MAPPING_BYTES, true).ok_or(io::ErrorKind::Unsupported)?,
         };
-        mapping.advise_range(Advice::PopulateWrite, (stretch.start - offset) as usize, ZEROS.len())?;
+        mapping.advise(Advice::PopulateWrite, stretch.start - offset, ZEROS.len())?;
         state.mapping = Some((offset, mapping));
         Ok(stretch)
     }
@@ -109,16 +110,17 @@ impl WriteFile for LogFile {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
         let state = &mut *self.state();
         let end = state.len + bytes.len() as u64;
-        match &state.mapping {
+        match &mut state.mapping {
             Some((offset, mapping))
                 if state.writable.start <= state.len
                     && end < state.writable.end
                     && !self.was_synced.load(Relaxed)
                     && coarse_now() < state.deadline =>
-            // SAFETY: `writable` lies within the mapping and the file, and no reference to the mapping is ever made.
-            unsafe {
-                mapping.as_mut_ptr().add((state.len - offset) as usize).copy_from(bytes.as_ptr(), bytes.len());
-            },
+            {
+                if !mapping.write(bytes, state.len - *offset) {
+                    return Err(io::Error::other("the device has failed under its mapping, or the file has been cut"));
+                }
+            }
             _ => self.write(state, bytes)?,
         }
         (state.len, state.size) = (end, state.size.max(end));

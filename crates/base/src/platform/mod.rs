@@ -2,10 +2,19 @@
 #![allow(unsafe_code, clippy::disallowed_methods, reason = "this module is the real outside world")]
 
 mod bell;
+#[cfg(unix)]
+mod bus_errors;
 mod files;
 #[cfg(target_os = "linux")]
 mod log_file;
+#[cfg(unix)]
+mod mapped_file;
+#[cfg(unix)]
+mod mapping;
+#[cfg(unix)]
+mod mapping_limits;
 mod pages;
+mod sync;
 mod threads;
 mod time;
 

@@ -30,14 +30,13 @@ pub enum Durability {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TableReads {
-    /// Through memory mappings, which is fastest. If the device fails under such a read, the process gets a signal
-    /// (`SIGBUS`) and not an error.
+    /// Through memory mappings, which is fastest. Bursts of logged commits are then written through a mapping too.
     ///
-    /// Bursts of logged commits are then written through a mapping too, where a full disk stays an error.
+    /// A failure under a mapping is an error like any other. For that, ebbdb installs a handler for `SIGBUS`, which
+    /// passes on every signal that is not its own. Where it cannot map safely, it uses `pread`.
     #[default]
     Mapped,
-    /// With `pread`, so that every failure is an error. For network disks. Each table then holds a file descriptor,
-    /// and its index and filter are on the heap.
+    /// With `pread`. No file is mapped and no signal handler is installed. Each table then holds a file descriptor.
     Pread,
 }
 
