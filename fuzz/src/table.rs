@@ -81,7 +81,9 @@ fn scan(table: &Table, reader: &mut TableReader, direction: Direction, keys: &mu
 }
 
 fn read_versions(table: &Table, reader: &mut TableReader) -> Result<bool> {
+    reader.load(table)?;
     black_box((reader.key(), reader.wide_head(), reader.has_older(), reader.version()));
+    reader.skip_newer(table, SeqNo(50))?;
     while reader.older(table)? {
         black_box(reader.version());
     }

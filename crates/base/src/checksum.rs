@@ -3,7 +3,13 @@
 /// The checksum of `bytes`, tied by `place` to where they belong, so that intact bytes in the wrong place fail too.
 #[inline]
 pub fn placed(bytes: &[u8], place: u64) -> u32 {
-    let mixed = xxhash_rust::xxh3::xxh3_64(bytes) ^ place.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    place_hash(xxhash_rust::xxh3::xxh3_64(bytes), place)
+}
+
+/// As [`placed`], for bytes whose XXH3 was computed in pieces.
+#[inline]
+pub fn place_hash(hash: u64, place: u64) -> u32 {
+    let mixed = hash ^ place.wrapping_mul(0x9E37_79B9_7F4A_7C15);
     (mixed ^ mixed >> 32) as u32
 }
 

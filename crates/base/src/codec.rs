@@ -171,6 +171,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// An edge.
+    #[inline]
     pub fn edge(&mut self) -> Result<EdgeRef<'a>> {
         match self.byte()? {
             0 => Ok(Edge::Min),

@@ -67,8 +67,19 @@ pub trait Cursor {
     /// Goes to the newest version of the next key. `direction` is that of the last seek.
     fn step(&mut self, direction: Direction) -> Result<bool>;
 
+    /// Reads the current version, if a seek or a step has left that because the value is large. Until this has been
+    /// called, only the key is known.
+    #[inline]
+    fn load(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Goes to the next older version of this key, or stays and returns `false`.
     fn older(&mut self) -> Result<bool>;
+
+    /// Passes the versions of this key that are newer than `seq`, without looking at each. Returns `false` if no other
+    /// is left, and is then at any of them.
+    fn skip_newer(&mut self, seq: SeqNo) -> Result<bool>;
 
     /// The current key.
     fn key(&self) -> &[u8];

@@ -5,6 +5,21 @@ use std::ops::Range;
 
 use crate::{KeyOrder, common_prefix_len, compare_bytes, head_of};
 
+/// The first of `positions` for which `is_before` is false, or their end. It must be false for all later ones too.
+#[inline]
+pub fn partition_point(positions: Range<usize>, mut is_before: impl FnMut(usize) -> bool) -> usize {
+    let Range { mut start, mut end } = positions;
+    while start < end {
+        let middle = start + (end - start) / 2;
+        if is_before(middle) {
+            start = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    start
+}
+
 /// For each of some sorted keys, the eight bytes after the prefix that all of them share.
 ///
 /// Under a custom comparator bytes say nothing of order, and every key is a candidate.
@@ -48,36 +63,16 @@ impl Heads {
         start..start + self.heads[start..].partition_point(|&other| other == head)
     }
 
-    /// Whether the heads alone show that `key` lies between the keys before `position` and the others.
-    #[inline]
-    pub fn belongs_at(&self, key: &[u8], position: usize) -> bool {
-        let around = position.checked_sub(1).and_then(|before| self.heads.get(before..=position));
-        let Some((&[before, after], (front, rest))) = around.zip(key.split_at_checked(self.prefix.len())) else {
-            return false;
-        };
-        self.bytewise && before < head_of(rest) && head_of(rest) < after && compare_bytes(front, &self.prefix).is_eq()
-    }
-
     /// The first position for which `is_before` is false. It is asked only about keys that may equal `key`.
     #[inline]
     pub fn partition_point(&self, key: &[u8], is_before: impl Fn(usize) -> bool) -> usize {
-        let Range { mut start, mut end } = self.candidates(key);
-        while start < end {
-            let middle = start + (end - start) / 2;
-            if is_before(middle) {
-                start = middle + 1;
-            } else {
-                end = middle;
-            }
-        }
-        start
+        partition_point(self.candidates(key), is_before)
     }
 
-    /// Takes in a key that was inserted at `position`. `key_at` already includes it.
-    pub fn insert<'k>(&mut self, order: &KeyOrder, position: usize, key_at: impl Fn(usize) -> &'k [u8]) {
-        match key_at(position).strip_prefix(&self.prefix[..]) {
-            Some(rest) if !self.heads.is_empty() => self.heads.insert(position, head_of(rest)),
-            _ => *self = Self::new(order, self.heads.len() + 1, key_at),
-        }
+    /// The heads with that of `key` at `position`, unless the key lacks the prefix that the others share.
+    pub fn with_inserted(&self, position: usize, key: &[u8]) -> Option<Self> {
+        let head = head_of(key.strip_prefix(&self.prefix[..]).filter(|_| self.bytewise)?);
+        let heads = [&self.heads[..position], &[head], &self.heads[position..]].concat();
+        Some(Self { prefix: self.prefix.clone(), heads, bytewise: true })
     }
 }

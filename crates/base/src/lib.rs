@@ -31,13 +31,13 @@ pub use entry::{BATCH_BYTES_MAX, BATCH_WRITES_MAX, KEY_BYTES_MAX, Kind, Stamp, V
 pub use env::{Access, Clock, DirLock, DiskSpace, Entropy, Env, Fs, ROOM_BYTES_MAX, ReadFile, WriteFile};
 pub use error::{Conflict, Error, ErrorKind, IoContext, Result, Stall};
 pub use expiry::{Expiry, TtlChange, TtlHistory};
-pub use heads::Heads;
+pub use heads::{Heads, partition_point};
 pub use ids::{DbId, FamilyId, SeqNo, TableId, Timestamp};
 pub use memory::{Charge, MemoryAccount};
 pub use order::{Comparator, KeyHash, KeyOrder, common_prefix_len, compare_bytes, head_of, wide_head_of};
 pub use parallel::{cores, in_parallel};
 pub use progress::Progress;
-pub use range_deletes::{Cover, RangeDelete, RangeDeletes};
+pub use range_deletes::{Cover, RangeDelete, RangeDeleteList, RangeDeletes};
 #[cfg(not(feature = "bytes"))]
 pub use shared_bytes::Bytes;
 pub use span::{Edge, EdgeRef, Span};

@@ -34,9 +34,14 @@ impl MemoryAccount {
         self.0.limit.store(bytes, Relaxed);
     }
 
+    /// The limit.
+    pub fn limit(&self) -> usize {
+        self.0.limit.load(Relaxed)
+    }
+
     /// For an owner that can do without the memory.
     pub fn has_room_for(&self, bytes: usize) -> bool {
-        self.used().saturating_add(bytes) <= self.0.limit.load(Relaxed)
+        self.used().saturating_add(bytes) <= self.limit()
     }
 
     /// The memory that is ready for its owners. It does not count as used.
@@ -83,6 +88,11 @@ impl Charge {
     /// Says that such memory will soon be [taken](Self::take).
     pub fn order(&self, want: Want) {
         self.account.spares().order(want);
+    }
+
+    /// What it counts against.
+    pub fn account(&self) -> &MemoryAccount {
+        &self.account
     }
 
     /// The bytes counted.

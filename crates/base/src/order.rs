@@ -89,11 +89,11 @@ impl KeyOrder {
 
     /// A number that is never larger for an earlier edge, by which many can be sorted with few comparisons.
     #[inline]
-    pub fn rank(&self, edge: &Edge) -> u128 {
-        match edge.borrowed().key() {
+    pub fn rank(&self, edge: EdgeRef<'_>) -> u128 {
+        match edge.key() {
             _ if !self.is_bytewise() => 0,
             Some(key) => wide_head_of(key),
-            None if *edge == Edge::Min => 0,
+            None if edge == Edge::Min => 0,
             None => u128::MAX,
         }
     }

@@ -1,11 +1,13 @@
 //! Range tombstones, indexed to say which one covers a key for a given reader.
 
-use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crate::{Edge, EdgeRef, KeyOrder, SeqNo, Span};
+use crate::{Charge, Direction, Edge, EdgeRef, KeyOrder, MemoryAccount, SeqNo, Span, partition_point};
+
+/// Fewer tombstones than this are looked at one by one.
+const GROUP_LEN_MIN: usize = 8;
 
 /// Deletes every version in `span` that is older than `seq`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,149 +42,170 @@ impl Cover {
     pub const NONE: Self = Self { seq: SeqNo(0), span: Span::ALL };
 }
 
-/// A set of range tombstones, in space linear in their number however they nest.
+/// Range tombstones, oldest first.
+pub trait RangeDeleteList {
+    /// Whether newer ones may be added.
+    const CAN_GROW: bool;
+    /// How many there are.
+    fn count(&self) -> usize;
+    /// Where the one at `position` starts and ends.
+    fn edges(&self, position: usize) -> [EdgeRef<'_>; 2];
+    /// Its number.
+    fn seq(&self, position: usize) -> SeqNo;
+}
+
+/// A list of range tombstones that answers any reader in logarithmic time, however they nest.
 ///
-/// The surface holds the newest tombstone over each stretch of keys. A new tombstone takes the stretches that it
-/// buries with it, and an older reader digs down through those.
+/// A reader sees some prefix of the list. That is cut into aligned groups whose lengths are powers of two, so that all
+/// readers share the same few groups. Each group is flattened into disjoint fragments by the first read that needs it.
 #[derive(Debug)]
-pub struct RangeDeletes {
+pub struct RangeDeletes<L> {
+    list: L,
     order: KeyOrder,
-    layers: Vec<Layer>,
-    /// From the edge at which a stretch starts to the layer on top there.
-    surface: BTreeMap<SortedEdge, Option<usize>>,
+    /// All of a list that cannot grow, which is what nearly every reader sees.
+    whole: OnceLock<Arc<[Fragment]>>,
+    groups: RwLock<HashMap<Range<usize>, Arc<[Fragment]>>>,
+    charge: Charge,
 }
 
-#[derive(Debug)]
-struct Layer {
-    delete: RangeDelete,
-    /// The surface across this tombstone's span, as it was before.
-    buried: Vec<(Edge, Option<usize>)>,
+/// The keys from an edge up to that of the next fragment.
+#[derive(Clone, Copy, Debug)]
+struct Fragment {
+    /// Twice the position of a tombstone for its start, or one more for its end.
+    edge: u32,
+    /// The position of the newest tombstone over them, or `UNCOVERED`.
+    newest: u32,
 }
 
-impl RangeDeletes {
-    /// An empty set.
-    pub fn new(order: KeyOrder) -> Self {
-        Self { order, layers: Vec::new(), surface: BTreeMap::new() }
+const UNCOVERED: u32 = u32::MAX;
+
+/// What a search has found: a tombstone's position, and the keys for which it would find the same.
+struct Found<'a> {
+    newest: Option<usize>,
+    start: EdgeRef<'a>,
+    end: EdgeRef<'a>,
+}
+
+impl<L: RangeDeleteList> RangeDeletes<L> {
+    /// Indexes nothing yet. What it indexes later is counted in `memory`.
+    pub fn new(list: L, order: KeyOrder, memory: &MemoryAccount) -> Self {
+        Self { list, order, whole: OnceLock::new(), groups: RwLock::default(), charge: memory.charge(0) }
     }
 
-    /// Every tombstone, oldest first.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &RangeDelete> {
-        self.layers.iter().map(|layer| &layer.delete)
-    }
-
-    /// Adds a tombstone that is at least as new as all the others.
-    pub fn push(&mut self, delete: RangeDelete) {
-        if delete.span.is_empty(&self.order) {
-            return;
-        }
-        let Span { start, end } = &delete.span;
-        let mut buried = vec![(start.clone(), self.stretch_at(start.borrowed()).1)];
-        let after_end = self.stretch_at(end.borrowed()).1;
-        let sorted = |edge: &Edge| SortedEdge(edge.clone(), self.order.clone());
-        let inside = self.surface.extract_if((Excluded(sorted(start)), Excluded(sorted(end))), |_, _| true);
-        buried.extend(inside.map(|(edge, layer)| (edge.0, layer)));
-        self.surface.insert(sorted(start), Some(self.layers.len()));
-        self.surface.insert(sorted(end), after_end);
-        self.layers.push(Layer { delete, buried });
+    /// The tombstones.
+    #[inline]
+    pub fn list(&self) -> &L {
+        &self.list
     }
 
     /// The number of the newest tombstone over `key` that is visible at `reader`, or zero.
     pub fn covering_seq(&self, key: &[u8], reader: SeqNo) -> SeqNo {
-        self.dig(self.stretch_at(Edge::Before(key)).1, key, reader, |_, _| {})
+        self.seq_of(&self.find(Edge::Before(key), reader))
     }
 
     /// As [`covering_seq`](Self::covering_seq), with the span over which the answer holds.
     pub fn cover(&self, key: &[u8], reader: SeqNo) -> Cover {
-        let (mut start, top) = self.stretch_at(Edge::Before(key));
-        let probe = (Edge::Before(key), &self.order);
-        let next = self.surface.range::<dyn Probe, _>((Excluded(&probe as &dyn Probe), Unbounded)).next();
-        let mut end = next.map_or(&Edge::Max, |(edge, _)| &edge.0);
-        let seq = self.dig(top, key, reader, |from, to| {
-            start = self.order.later(start, from);
-            end = self.order.earlier(end, to);
-        });
-        Cover { seq, span: Span { start: start.clone(), end: end.clone() } }
+        let found = self.find(Edge::Before(key), reader);
+        Cover { seq: self.seq_of(&found), span: Span { start: found.start.owned(), end: found.end.owned() } }
     }
 
-    fn stretch_at(&self, edge: EdgeRef<'_>) -> (&Edge, Option<usize>) {
-        let probe = (edge, &self.order);
-        let found = self.surface.range::<dyn Probe, _>((Unbounded, Included(&probe as &dyn Probe))).next_back();
-        found.map_or((&Edge::Min, None), |(start, layer)| (&start.0, *layer))
+    /// Whether any tombstone, however new, covers the keys just after `edge`.
+    pub fn covers_keys_after(&self, edge: EdgeRef<'_>) -> bool {
+        self.find(edge, SeqNo::MAX).newest.is_some()
     }
 
-    fn dig<'s>(
-        &'s self,
-        mut top: Option<usize>,
-        key: &[u8],
-        reader: SeqNo,
-        mut narrow: impl FnMut(&'s Edge, &'s Edge),
-    ) -> SeqNo {
-        while let Some(Layer { delete, buried }) = top.map(|at| &self.layers[at]) {
-            if delete.seq <= reader {
-                return delete.seq;
-            }
-            let next = buried.partition_point(|(start, _)| self.order.is_after(key, start.borrowed())).max(1);
-            narrow(&buried[next - 1].0, buried.get(next).map_or(&delete.span.end, |(start, _)| start));
-            top = buried[next - 1].1;
+    fn seq_of(&self, found: &Found<'_>) -> SeqNo {
+        found.newest.map_or(SeqNo(0), |position| self.list.seq(position))
+    }
+
+    fn find(&self, place: EdgeRef<'_>, reader: SeqNo) -> Found<'_> {
+        let mut found = Found { newest: None, start: Edge::Min, end: Edge::Max };
+        let count = self.list.count();
+        let sees_all = count.checked_sub(1).is_none_or(|last| self.list.seq(last) <= reader);
+        if sees_all && !L::CAN_GROW {
+            self.search(self.whole.get_or_init(|| self.flatten(0..count)), place, &mut found);
+            return found;
         }
-        SeqNo(0)
-    }
-}
-
-/// An edge that carries its order, as a `BTreeMap` needs.
-#[derive(Debug)]
-struct SortedEdge(Edge, KeyOrder);
-
-/// Lets the map be searched with a borrowed key.
-trait Probe {
-    fn parts(&self) -> (EdgeRef<'_>, &KeyOrder);
-}
-
-impl Probe for SortedEdge {
-    fn parts(&self) -> (EdgeRef<'_>, &KeyOrder) {
-        (self.0.borrowed(), &self.1)
-    }
-}
-
-impl Probe for (EdgeRef<'_>, &KeyOrder) {
-    fn parts(&self) -> (EdgeRef<'_>, &KeyOrder) {
-        *self
-    }
-}
-
-impl<'a> Borrow<dyn Probe + 'a> for SortedEdge {
-    fn borrow(&self) -> &(dyn Probe + 'a) {
-        self
-    }
-}
-
-macro_rules! order_by_parts {
-    ($type:ty) => {
-        impl Ord for $type {
-            fn cmp(&self, other: &Self) -> Ordering {
-                let (edge, order) = self.parts();
-                order.compare_edges(edge, other.parts().0)
+        let mut end = if sees_all { count } else { partition_point(0..count, |at| self.list.seq(at) <= reader) };
+        while end > 0 && found.newest.is_none() {
+            if end.is_multiple_of(GROUP_LEN_MIN) {
+                let start = end - (1 << end.trailing_zeros());
+                self.search(&self.group(start..end), place, &mut found);
+                end = start;
+            } else {
+                end -= 1;
+                let (edge, newest) = (2 * end as u32, end as u32);
+                let alone = [Fragment { edge, newest }, Fragment { edge: edge + 1, newest: UNCOVERED }];
+                if self.has_keys(end) {
+                    self.search(&alone, place, &mut found);
+                }
             }
         }
+        found
+    }
 
-        impl PartialOrd for $type {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                Some(self.cmp(other))
+    /// Narrows `found` to the fragment that has the keys just after `place`.
+    fn search<'a>(&'a self, fragments: &[Fragment], place: EdgeRef<'_>, found: &mut Found<'a>) {
+        let next = fragments.partition_point(|other| self.order.compare_edges(self.edge(other.edge), place).is_le());
+        if let Some(fragment) = fragments[..next].last() {
+            found.newest = (fragment.newest != UNCOVERED).then_some(fragment.newest as usize);
+            found.start = Direction::Forward.further(found.start, self.edge(fragment.edge), &self.order);
+        }
+        if let Some(fragment) = fragments.get(next) {
+            found.end = Direction::Backward.further(found.end, self.edge(fragment.edge), &self.order);
+        }
+    }
+
+    #[inline]
+    fn edge(&self, edge: u32) -> EdgeRef<'_> {
+        self.list.edges(edge as usize / 2)[edge as usize % 2]
+    }
+
+    fn has_keys(&self, position: usize) -> bool {
+        let [start, end] = self.list.edges(position);
+        self.order.compare_edges(start, end).is_lt()
+    }
+
+    fn group(&self, positions: Range<usize>) -> Arc<[Fragment]> {
+        if let Some(known) = self.groups.read().unwrap_or_else(PoisonError::into_inner).get(&positions) {
+            return known.clone();
+        }
+        let mut groups = self.groups.write().unwrap_or_else(PoisonError::into_inner);
+        groups.entry(positions.clone()).or_insert_with(|| self.flatten(positions)).clone()
+    }
+
+    /// Sweeps over the edges in order, with a heap of the tombstones that have started.
+    fn flatten(&self, positions: Range<usize>) -> Arc<[Fragment]> {
+        let ids = positions.clone().filter(|&at| self.has_keys(at)).flat_map(|at| [2 * at as u32, 2 * at as u32 + 1]);
+        let mut edges: Vec<_> = ids.map(|id| (self.order.rank(self.edge(id)), id)).collect();
+        let compare = |left: &(u128, u32), right: &(u128, u32)| {
+            left.0.cmp(&right.0).then_with(|| self.order.compare_edges(self.edge(left.1), self.edge(right.1)))
+        };
+        edges.sort_by(compare);
+
+        let (mut started, mut has_ended) = (BinaryHeap::new(), vec![false; positions.len()]);
+        let mut fragments: Vec<Fragment> = Vec::new();
+        for equal in edges.chunk_by(|left, right| compare(left, right).is_eq()) {
+            for &(_, id) in equal {
+                if id % 2 == 0 {
+                    started.push(id / 2);
+                } else {
+                    has_ended[id as usize / 2 - positions.start] = true;
+                }
+            }
+            while started.peek().is_some_and(|&newest| has_ended[newest as usize - positions.start]) {
+                started.pop();
+            }
+            let newest = started.peek().copied().unwrap_or(UNCOVERED);
+            if fragments.last().is_none_or(|last| last.newest != newest) {
+                fragments.push(Fragment { edge: equal[0].1, newest });
             }
         }
-
-        impl PartialEq for $type {
-            fn eq(&self, other: &Self) -> bool {
-                self.cmp(other).is_eq()
-            }
-        }
-
-        impl Eq for $type {}
-    };
+        const GROUP_OVERHEAD_BYTES: usize = 96;
+        self.charge.grow(size_of_val(&*fragments) + GROUP_OVERHEAD_BYTES);
+        fragments.into()
+    }
 }
-
-order_by_parts!(SortedEdge);
-order_by_parts!(dyn Probe + '_);
 
 #[cfg(test)]
 mod tests {
@@ -200,15 +223,29 @@ mod tests {
         })
     }
 
+    /// The tombstones are numbered from 1.
+    impl RangeDeleteList for &[Span] {
+        const CAN_GROW: bool = false;
+
+        fn count(&self) -> usize {
+            self.len()
+        }
+
+        fn edges(&self, position: usize) -> [EdgeRef<'_>; 2] {
+            [self[position].start.borrowed(), self[position].end.borrowed()]
+        }
+
+        fn seq(&self, position: usize) -> SeqNo {
+            SeqNo(position as u64 + 1)
+        }
+    }
+
     proptest! {
         #[test]
-        fn every_reader_sees_the_newest_tombstone_up_to_its_number(spans in vec((edge(), edge()), 0..12)) {
+        fn every_reader_sees_the_newest_tombstone_up_to_its_number(spans in vec((edge(), edge()), 0..40)) {
             let order = KeyOrder::default();
-            let mut set = RangeDeletes::new(order.clone());
             let spans: Vec<_> = spans.into_iter().map(|(start, end)| Span { start, end }).collect();
-            for (seq, span) in (1..).zip(&spans) {
-                set.push(RangeDelete { span: span.clone(), seq: SeqNo(seq) });
-            }
+            let set = RangeDeletes::new(&spans[..], order.clone(), &MemoryAccount::default());
             for reader in 0..=spans.len() {
                 let expected = |key| spans[..reader].iter().rposition(|span| span.contains(&[key], &order));
                 for key in 0..12u8 {

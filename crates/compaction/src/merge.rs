@@ -112,15 +112,42 @@ impl<C: Cursor> Merge<C> {
         Ok(!self.queue.is_empty())
     }
 
+    /// As [`Cursor::load`].
+    #[inline(always)]
+    pub fn load(&mut self) -> Result<()> {
+        self.supplier_mut().load()
+    }
+
     /// As [`Cursor::older`].
     #[inline]
     pub fn older(&mut self) -> Result<bool> {
-        if self.sources[self.queue[self.supplier].source as usize].older()? {
-            return Ok(true);
+        Ok(self.supplier_mut().older()? || self.next_supplier()?)
+    }
+
+    /// As [`Cursor::skip_newer`].
+    #[inline(never)]
+    pub fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
+        while !self.supplier_mut().skip_newer(seq)? {
+            if !self.next_supplier()? {
+                return Ok(false);
+            }
         }
-        let has_more = self.queue.get(self.supplier + 1).is_some_and(|slot| slot.is_tied_with_previous);
-        self.supplier += usize::from(has_more);
-        Ok(has_more)
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn supplier_mut(&mut self) -> &mut C {
+        &mut self.sources[self.queue[self.supplier].source as usize]
+    }
+
+    /// Goes to the next older source that has the current key, if there is one.
+    #[inline]
+    fn next_supplier(&mut self) -> Result<bool> {
+        if !self.queue.get(self.supplier + 1).is_some_and(|slot| slot.is_tied_with_previous) {
+            return Ok(false);
+        }
+        self.supplier += 1;
+        self.load().map(|()| true)
     }
 
     /// The current key.

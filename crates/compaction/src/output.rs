@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Edge, KeyOrder, RangeDelete, Result, Span, Version};
+use ebbdb_base::{Edge, EdgeRef, KeyOrder, RangeDelete, Result, Span, Version};
 use ebbdb_manifest::{Origin, Slice, Tree};
-use ebbdb_sst::{Age, SyncedTable, Table, TableDir, TableWriter};
+use ebbdb_sst::{Age, RANGE_DELETES_MAX, SyncedTable, Table, TableDir, TableWriter};
 
 const TABLES_PER_FAMILY: u64 = 64;
 
@@ -43,9 +43,14 @@ pub struct RunWriter {
     table_bytes_max: u64,
     age: Age,
     origin: Origin,
+    /// The range tombstones that no finished table has a part of. The one that starts first is last.
     range_deletes: Vec<RangeDelete>,
+    /// Those that may reach into the current table from before it, or that were added late.
+    open_range_deletes: Vec<RangeDelete>,
     /// Where the share of the current table begins.
     start: Edge,
+    /// Whether no other table of the run lies within the shares, so that a table's span may fill its share.
+    owns_shares: bool,
     current: Option<TableWriter>,
     finished: Vec<NewTable>,
 }
@@ -58,8 +63,10 @@ impl RunWriter {
         table_bytes: u64,
         age: Age,
         origin: Origin,
-        range_deletes: Vec<RangeDelete>,
+        mut range_deletes: Vec<RangeDelete>,
     ) -> Self {
+        range_deletes
+            .sort_by(|left, right| order.compare_edges(right.span.start.borrowed(), left.span.start.borrowed()));
         Self {
             dir,
             order,
@@ -68,7 +75,9 @@ impl RunWriter {
             age,
             origin,
             range_deletes,
+            open_range_deletes: Vec::new(),
             start: Edge::Min,
+            owns_shares: false,
             current: None,
             finished: Vec::new(),
         }
@@ -80,6 +89,13 @@ impl RunWriter {
         Self { table_bytes_max: sizes.most, ..self }
     }
 
+    /// Says that the run has no other table from `start` to where this writer finishes. That lets it keep long keys out
+    /// of the manifest.
+    #[must_use]
+    pub fn starting_at(self, start: Edge) -> Self {
+        Self { start, owns_shares: true, ..self }
+    }
+
     /// What the tables that are not yet finished will say of themselves.
     pub fn origin_mut(&mut self) -> &mut Origin {
         &mut self.origin
@@ -87,7 +103,7 @@ impl RunWriter {
 
     /// Adds a range tombstone, which must not reach into a table that is finished.
     pub fn add_range_delete(&mut self, delete: RangeDelete) {
-        self.range_deletes.push(delete);
+        self.open_range_deletes.push(delete);
     }
 
     /// Whether any key has been added.
@@ -95,23 +111,38 @@ impl RunWriter {
         self.current.is_some() || !self.finished.is_empty()
     }
 
-    /// Whether the next key would start another table.
+    /// Whether `key` would start another table.
     #[inline]
-    pub fn is_table_full(&self) -> bool {
-        self.current.as_ref().is_some_and(|table| table.is_full(self.table_bytes))
+    pub fn is_full_before(&self, key: &[u8]) -> bool {
+        self.current.as_ref().is_some_and(|table| table.is_full_before(key, self.table_bytes))
+    }
+
+    /// An edge between the last key and `key`, at which to end the table.
+    pub(crate) fn edge_before(&self, key: &[u8]) -> Edge {
+        Edge::Before(self.current.as_ref().map_or(key, |table| table.cut_before(key))).owned()
+    }
+
+    /// Where the current table must end, if by `limit` it has its fill of range tombstones. Ask before each key.
+    #[inline]
+    pub(crate) fn end_for_range_deletes(&self, limit: EdgeRef<'_>) -> Option<Edge> {
+        // A tombstone is in every table that it reaches into, so tables grow with those to keep the total linear.
+        let count = RANGE_DELETES_MAX + 2 * self.open_range_deletes.len();
+        let end = &self.range_deletes[self.range_deletes.len().checked_sub(count + 1)?].span.start;
+        let is_due = self.order.compare_edges(end.borrowed(), limit).is_le() && self.order.precedes(&self.start, end);
+        is_due.then(|| end.clone())
     }
 
     /// Adds a key with its newest version. A key that is not after the last one is refused, and changes nothing.
     #[inline]
     pub fn add(&mut self, key: &[u8], version: &Version<'_>) -> Result<()> {
-        if self.is_table_full()
+        if self.is_full_before(key)
             && self
                 .current
                 .as_ref()
                 .and_then(TableWriter::last_key)
                 .is_some_and(|last| self.order.compare(last, key).is_lt())
         {
-            self.end_table(Edge::Before(key).owned())?;
+            self.end_table(self.edge_before(key))?;
         }
         self.table()?.add(key, version)
     }
@@ -147,10 +178,12 @@ impl RunWriter {
 
     pub(crate) fn end_table(&mut self, end: Edge) -> Result<()> {
         let share = Span { start: std::mem::replace(&mut self.start, end.clone()), end };
-        let deletes = std::mem::take(&mut self.range_deletes);
+        let later = self.range_deletes.partition_point(|delete| !self.order.precedes(&delete.span.start, &share.end));
+        let mut deletes = std::mem::take(&mut self.open_range_deletes);
+        deletes.extend(self.range_deletes.drain(later..).rev());
         for delete in deletes {
             if self.order.precedes(&share.end, &delete.span.end) {
-                self.range_deletes.push(delete.clone());
+                self.open_range_deletes.push(delete.clone());
             }
             if let Some(part) = delete.clipped(&share, &self.order) {
                 self.table()?.add_range_delete(part);
@@ -158,7 +191,7 @@ impl RunWriter {
         }
         let Some(mut writer) = self.current.take() else { return Ok(()) };
         writer.set_origin(self.origin.encode());
-        let file = writer.finish(self.age)?;
+        let file = writer.finish_within(self.age, self.owns_shares.then_some(&share))?;
         let table = Table::open(&self.dir, &file.file(), self.order.clone())?;
         self.finished.push(NewTable { slice: Slice::whole(file.file(), Arc::new(table)), file });
         if self.finished.len() >= TABLES_PER_FAMILY as usize {

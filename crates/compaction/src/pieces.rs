@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ebbdb_base::{KeyOrder, Span};
 use ebbdb_manifest::Run;
+use ebbdb_sst::RANGE_DELETES_MAX;
 
 use crate::job::LOOKAHEAD_SLICES;
 
@@ -34,7 +35,11 @@ pub(crate) fn cut(inputs: &[Arc<Run>], span: &Span, table_bytes: u64, count: usi
         if pieces.len() == count || bytes > TABLES_PER_PIECE_MAX * table_bytes {
             break;
         }
-        if bytes >= table_bytes / 4 * 3 || *end == span.end {
+        // A rewrite holds all the range tombstones of its piece in memory, where they are far larger than on disk.
+        let range_deletes: usize =
+            inputs.iter().flat_map(|run| run.slices_in(&piece)).map(|slice| slice.summary().range_deletes.len()).sum();
+        let is_full = bytes >= table_bytes / 4 * 3 || range_deletes >= RANGE_DELETES_MAX;
+        if is_full || *end == span.end {
             let tables = ((bytes + table_bytes / 2) / table_bytes).max(1);
             start = end.clone();
             pieces.push(Piece {

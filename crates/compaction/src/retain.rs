@@ -7,8 +7,8 @@ use ebbdb_base::{Cursor, Kind, Result, SeqNo, Stamp, TtlHistory, VALUE_BYTES_MAX
 
 use crate::{CompactionFilter, Decision, Lens, Merge, MergeOperator, Operands, Verdict};
 
-/// The world beyond the versions being rewritten.
-pub(crate) trait Surroundings {
+/// Where the surviving versions go, and what lies under them there.
+pub(crate) trait Destination {
     /// Whether older data, outside the rewrite, may hold something live under `key`.
     fn may_hide(&self, key: &[u8]) -> Result<bool>;
     /// Takes a surviving version. A key's versions come newest first.
@@ -27,7 +27,7 @@ enum Base<'a> {
     Unknown,
 }
 
-pub(crate) struct Retention<'a> {
+pub(crate) struct CompactionIterator<'a> {
     pub(crate) lenses: &'a [Lens],
     pub(crate) ttl: &'a TtlHistory,
     pub(crate) operator: Option<&'a dyn MergeOperator>,
@@ -45,10 +45,10 @@ pub(crate) struct Scratch {
     has_kept: bool,
 }
 
-impl Retention<'_> {
-    /// Passes on what survives of the key that `input` is at.
+impl CompactionIterator<'_> {
+    /// Passes on what survives of the key that `input` is at, and has loaded.
     #[inline]
-    pub(crate) fn retain<C: Cursor>(&mut self, input: &mut Merge<C>, world: &mut impl Surroundings) -> Result<()> {
+    pub(crate) fn retain<C: Cursor>(&mut self, input: &mut Merge<C>, output: &mut impl Destination) -> Result<()> {
         self.scratch.has_kept = false;
         let mut stripe = self.lenses.len() - 1;
         let mut is_settled = false;
@@ -56,7 +56,7 @@ impl Retention<'_> {
             if stripe > 0 {
                 let seq = input.version().seq;
                 if seq <= self.lenses[stripe - 1].seq {
-                    self.close_stripe(stripe, input.key(), Base::Unknown, world)?;
+                    self.close_stripe(stripe, input.key(), Base::Unknown, output)?;
                     (stripe, is_settled) = (self.lenses.partition_point(|lens| lens.seq < seq), false);
                 }
             }
@@ -77,29 +77,34 @@ impl Retention<'_> {
                     Verdict::Absent => Some(Base::Tombstone(version.seq)),
                 };
                 if let Some(base) = base {
-                    self.close_stripe(stripe, input.key(), base, world)?;
+                    self.close_stripe(stripe, input.key(), base, output)?;
                     is_settled = true;
                 }
             }
-            if is_settled && stripe == 0 || !input.older()? {
+            let has_version = match stripe.checked_sub(1) {
+                _ if !is_settled => input.older()?,
+                Some(older_stripe) => input.skip_newer(self.lenses[older_stripe].seq)?,
+                None => false,
+            };
+            if !has_version {
                 break;
             }
         }
         if self.scratch.operands.is_empty() {
             return Ok(());
         }
-        let base = if world.may_hide(input.key())? { Base::Unknown } else { Base::Nothing };
-        self.close_stripe(stripe, input.key(), base, world)
+        let base = if output.may_hide(input.key())? { Base::Unknown } else { Base::Nothing };
+        self.close_stripe(stripe, input.key(), base, output)
     }
 
     #[inline(always)]
-    fn close_stripe(&mut self, stripe: usize, key: &[u8], base: Base<'_>, world: &mut impl Surroundings) -> Result<()> {
-        if !self.scratch.operands.is_empty() && self.fold_operands(stripe, key, base, world)? {
+    fn close_stripe(&mut self, stripe: usize, key: &[u8], base: Base<'_>, output: &mut impl Destination) -> Result<()> {
+        if !self.scratch.operands.is_empty() && self.fold_operands(stripe, key, base, output)? {
             return Ok(());
         }
         match base {
-            Base::Value(version) => self.keep_value(stripe, key, version, world),
-            Base::Tombstone(seq) => self.keep_tombstone(stripe, key, seq, world),
+            Base::Value(version) => self.keep_value(stripe, key, version, output),
+            Base::Tombstone(seq) => self.keep_tombstone(stripe, key, seq, output),
             Base::Nothing | Base::Unknown => Ok(()),
         }
     }
@@ -111,7 +116,7 @@ impl Retention<'_> {
         stripe: usize,
         key: &[u8],
         base: Base<'_>,
-        world: &mut impl Surroundings,
+        output: &mut impl Destination,
     ) -> Result<bool> {
         let (mut operands, mut folded) =
             (std::mem::take(&mut self.scratch.operands), std::mem::take(&mut self.scratch.folded));
@@ -129,11 +134,11 @@ impl Retention<'_> {
             };
             if under.is_some_and(|under| succeeds(&|operator, out| operator.merge(key, under, &group, out).is_ok())) {
                 has_taken_base = true;
-                self.keep_value(stripe, key, Version { kind: Kind::Put, value: &folded, ..newest }, world)?;
+                self.keep_value(stripe, key, Version { kind: Kind::Put, value: &folded, ..newest }, output)?;
             } else if group.len() > 1 && succeeds(&|operator, out| operator.combine(key, &group, out)) {
-                self.keep(stripe, key, Version { value: &folded, ..newest }, world)?;
+                self.keep(stripe, key, Version { value: &folded, ..newest }, output)?;
             } else {
-                (start..end).try_for_each(|at| self.keep(stripe, key, operands.get(at), world))?;
+                (start..end).try_for_each(|at| self.keep(stripe, key, operands.get(at), output))?;
             }
             start = end;
         }
@@ -148,26 +153,26 @@ impl Retention<'_> {
         stripe: usize,
         key: &[u8],
         version: Version<'_>,
-        world: &mut impl Surroundings,
+        output: &mut impl Destination,
     ) -> Result<()> {
         let is_seen_by_snapshot = stripe + 1 < self.lenses.len();
         let Some(filter) = self.filter.as_mut().filter(|_| !is_seen_by_snapshot) else {
-            return self.keep(stripe, key, version, world);
+            return self.keep(stripe, key, version, output);
         };
         let decision = filter.decide(key, version.value);
         self.has_filtered |= decision != Decision::Keep;
         match decision {
-            Decision::Keep => self.keep(stripe, key, version, world),
-            Decision::Remove => self.keep_tombstone(stripe, key, version.seq, world),
+            Decision::Keep => self.keep(stripe, key, version, output),
+            Decision::Remove => self.keep_tombstone(stripe, key, version.seq, output),
             Decision::Change(value) => {
                 check_sizes(key, &value)?;
-                self.keep(stripe, key, Version { value: &value, ..version }, world)
+                self.keep(stripe, key, Version { value: &value, ..version }, output)
             }
         }
     }
 
-    fn keep_tombstone(&mut self, stripe: usize, key: &[u8], seq: SeqNo, world: &mut impl Surroundings) -> Result<()> {
-        if stripe > 0 || world.may_hide(key)? { self.keep(stripe, key, Version::delete(seq), world) } else { Ok(()) }
+    fn keep_tombstone(&mut self, stripe: usize, key: &[u8], seq: SeqNo, output: &mut impl Destination) -> Result<()> {
+        if stripe > 0 || output.may_hide(key)? { self.keep(stripe, key, Version::delete(seq), output) } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -176,12 +181,12 @@ impl Retention<'_> {
         stripe: usize,
         key: &[u8],
         mut version: Version<'_>,
-        world: &mut impl Surroundings,
+        output: &mut impl Destination,
     ) -> Result<()> {
         if let Some(settled) = self.settled_seq.filter(|_| stripe == 0) {
             version.seq = version.seq.min(settled);
         }
-        world.keep(key, &version, !std::mem::replace(&mut self.scratch.has_kept, true))
+        output.keep(key, &version, !std::mem::replace(&mut self.scratch.has_kept, true))
     }
 }
 

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ebbdb_base::{Charge, Cursor, Direction, Edge, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp, Version};
+use ebbdb_base::{
+    Charge, Cursor, Direction, Edge, EdgeRef, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp, Version,
+};
 use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
 use ebbdb_sst::{Age, ReadPattern, TableDir};
 
-use crate::retain::{Retention, Scratch, Surroundings};
+use crate::retain::{CompactionIterator, Destination, Scratch};
 use crate::{CompactionFilter, Lens, Merge, MergeOperator, NewTable, Readers, RunWriter, TableSizes};
 
 /// What every flush and compaction of a family works with.
@@ -111,17 +113,23 @@ impl<C: Cursor> Rewrite<'_, C> {
     /// About the most memory that it takes: for reading ahead, for a table's buffer, and for the hashes of its keys.
     fn working_bytes(&self) -> usize {
         let table_bytes = self.table_bytes.min(64 << 20) as usize;
-        self.sources.len() * table_bytes.min(256 << 10) + 2 * table_bytes.min(2 << 20) + table_bytes / 4
+        // Range tombstones are copied while they are sorted and sifted.
+        let range_delete_bytes = 4 * size_of_val(&self.range_deletes[..]);
+        range_delete_bytes
+            + self.sources.len() * table_bytes.min(256 << 10)
+            + 2 * table_bytes.min(2 << 20)
+            + table_bytes / 4
     }
 
     /// Writes the tables. An error leaves none behind.
     pub fn run(self, workshop: &Workshop<'_>) -> Result<Rewritten> {
         let tree = workshop.tree;
-        let _charge = (workshop.reserve)(self.working_bytes());
+        let working_bytes = self.working_bytes();
+        let mut charge = (workshop.reserve)(working_bytes);
         let lenses = workshop.readers.lenses(tree.ttl());
         let below = Below::new(self.below, &self.span, lenses[0]);
         let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, &tree.order);
-        let mut retention = Retention {
+        let mut iterator = CompactionIterator {
             lenses: &lenses,
             ttl: tree.ttl(),
             operator: workshop.operator,
@@ -131,27 +139,35 @@ impl<C: Cursor> Rewrite<'_, C> {
             scratch: Scratch::default(),
         };
         let origin = Origin::new(tree, workshop.time_source, workshop.readers.durable_time);
-        let output =
-            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, origin, range_deletes);
+        let writer =
+            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, origin, range_deletes)
+                .starting_at(self.span.start.clone());
         let gaps = Gaps::new(below.runs.last().map_or(&[], |run| run.slices()), &tree.order);
         let inputs_end = tree.runs.len() - self.below.len();
         let replaced =
             self.is_compaction.then(|| (inputs_end - self.sources.len()..inputs_end, self.span.start.clone()));
-        let mut world = World { tree, below, output, gaps, replaced };
+        let mut run = NewRun { tree, below, writer, gaps, replaced };
 
         let mut input = Merge::new(self.sources, tree.order.clone());
         let mut end = self.span.end;
         let mut has_key = input.seek(self.span.start.borrowed(), Direction::Forward)?;
         while has_key && !tree.order.is_after(input.key(), end.borrowed()) {
-            if self.stops_when_full && world.output.is_table_full() {
-                end = Edge::Before(input.key()).owned();
+            if self.stops_when_full && run.writer.is_full_before(input.key()) {
+                end = run.writer.edge_before(input.key());
                 break;
             }
-            retention.retain(&mut input, &mut world)?;
+            input.load()?;
+            // A table's large value is on the heap twice while it is decompressed. A memtable's is counted already.
+            let value_bytes = if self.is_compaction { 2 * input.version().value.len() } else { 0 };
+            if value_bytes > charge.bytes() {
+                charge = (workshop.reserve)(working_bytes + value_bytes);
+            }
+            iterator.retain(&mut input, &mut run)?;
             has_key = input.step_past_deleted(lenses[0].seq, Direction::Forward)?;
         }
-        world.end_table(end.clone())?;
-        Ok(Rewritten { tables: world.output.into_tables(), end, has_filtered: retention.has_filtered })
+        run.end_tables_full_of_range_deletes(end.borrowed())?;
+        run.end_table(end.clone())?;
+        Ok(Rewritten { tables: run.writer.into_tables(), end, has_filtered: iterator.has_filtered })
     }
 }
 
@@ -171,24 +187,32 @@ impl<'a> Below<'a> {
     }
 }
 
-struct World<'a> {
+struct NewRun<'a> {
     tree: &'a Tree,
     below: Below<'a>,
-    output: RunWriter,
+    writer: RunWriter,
     gaps: Gaps<'a>,
     /// For a compaction: its runs, and the edge from which the current table takes their place.
     replaced: Option<(Range<usize>, Edge)>,
 }
 
-impl World<'_> {
+impl NewRun<'_> {
     /// Each table says what it replaces, so that a repair which finds some and not others applies nothing twice.
     #[cold]
     fn end_table(&mut self, end: Edge) -> Result<()> {
         if let Some((inputs, start)) = &mut self.replaced {
             let span = Span { start: std::mem::replace(start, end.clone()), end: end.clone() };
-            self.output.origin_mut().note_compaction(self.tree, inputs.clone(), &span);
+            self.writer.origin_mut().note_compaction(self.tree, inputs.clone(), &span);
         }
-        self.output.end_table(end)
+        self.writer.end_table(end)
+    }
+
+    #[inline]
+    fn end_tables_full_of_range_deletes(&mut self, limit: EdgeRef<'_>) -> Result<()> {
+        while let Some(end) = self.writer.end_for_range_deletes(limit) {
+            self.end_table(end)?;
+        }
+        Ok(())
     }
 }
 
@@ -222,7 +246,7 @@ impl<'a> Gaps<'a> {
     }
 }
 
-impl Surroundings for World<'_> {
+impl Destination for NewRun<'_> {
     /// Asks the filters, so that a key which is written and deleted between two flushes never reaches the disk.
     fn may_hide(&self, key: &[u8]) -> Result<bool> {
         let hash = KeyHash::of(key);
@@ -237,12 +261,13 @@ impl Surroundings for World<'_> {
     #[inline]
     fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()> {
         if !is_first {
-            return self.output.add_older(version);
+            return self.writer.add_older(version);
         }
-        if self.gaps.is_before(key) || self.output.is_table_full() {
-            self.end_table(Edge::Before(key).owned())?;
+        self.end_tables_full_of_range_deletes(Edge::Before(key))?;
+        if self.gaps.is_before(key) || self.writer.is_full_before(key) {
+            self.end_table(self.writer.edge_before(key))?;
         }
-        self.output.add(key, version)
+        self.writer.add(key, version)
     }
 }
 
@@ -257,7 +282,7 @@ fn surviving(
     let stripe_of = |delete: &RangeDelete| lenses.partition_point(|lens| lens.seq < delete.seq);
     let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
     let mut deletes: Vec<_> =
-        clipped.map(|delete| (stripe_of(&delete), order.rank(&delete.span.start), delete)).collect();
+        clipped.map(|delete| (stripe_of(&delete), order.rank(delete.span.start.borrowed()), delete)).collect();
     // Any that lies within a newer one of its stripe then comes after that.
     deletes.sort_unstable_by(|left, right| {
         let edges = |left: &Edge, right: &Edge| order.compare_edges(left.borrowed(), right.borrowed());

@@ -102,6 +102,15 @@ impl Cursor for RunCursor {
         self.step_slowly(direction)
     }
 
+    #[inline(always)]
+    fn load(&mut self) -> Result<()> {
+        if self.reader.is_deferred() { self.reader.load(self.run.slices()[self.position].table()) } else { Ok(()) }
+    }
+
+    fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
+        self.run.slices()[self.position].skip_newer(&mut self.reader, seq)
+    }
+
     #[inline]
     fn older(&mut self) -> Result<bool> {
         Ok(self.reader.has_older() && self.reader.older(self.run.slices()[self.position].table())?)

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Expiry, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp, Version};
-use ebbdb_sst::{Summary, Table, TableFile};
+use ebbdb_base::{
+    Direction, Expiry, KeyOrder, Kind, RangeDelete, RangeDeleteList, Result, SeqNo, Span, Stamp, Timestamp, Version,
+};
+use ebbdb_sst::{Summary, Table, TableFile, TableReader};
 
 use crate::{ExpiryFloor, TableEntry};
 
@@ -170,17 +172,28 @@ impl Slice {
         order: &'a KeyOrder,
     ) -> impl Iterator<Item = RangeDelete> + use<'a> {
         let within = self.span().intersection(span, order);
-        self.summary().range_deletes.iter().filter_map(move |delete| {
-            let span = delete.span.intersection(within.as_ref()?, order)?;
-            Some(RangeDelete { span, seq: self.tombstone_seq(delete.seq) })
+        let deletes = &self.summary().range_deletes;
+        (0..deletes.len()).filter_map(move |position| {
+            let (within, [start, end]) = (within.as_ref()?, deletes.edges(position));
+            let start = Direction::Forward.further(start, within.start.borrowed(), order);
+            let end = Direction::Backward.further(end, within.end.borrowed(), order);
+            order.compare_edges(start, end).is_lt().then(|| RangeDelete {
+                span: Span { start: start.owned(), end: end.owned() },
+                seq: self.tombstone_seq(deletes.seq(position)),
+            })
         })
+    }
+
+    /// Has `reader`, which is in this table, pass the versions of its key that are newer than `seq`.
+    pub fn skip_newer(&self, reader: &mut TableReader, seq: SeqNo) -> Result<bool> {
+        self.stored_reader(seq).map_or(Ok(false), |seq| reader.skip_newer(&self.table, seq))
     }
 
     /// The number of the newest range tombstone over `key`, which is in the span, that `reader` sees; or zero.
     #[inline]
     pub fn covering_seq(&self, key: &[u8], reader: SeqNo) -> SeqNo {
-        let deletes = self.table.range_deletes().zip(self.stored_reader(reader));
-        deletes.map_or(SeqNo(0), |(deletes, reader)| self.tombstone_seq(deletes.covering_seq(key, reader)))
+        let Some(deletes) = self.table.range_deletes() else { return SeqNo(0) };
+        self.stored_reader(reader).map_or(SeqNo(0), |reader| self.tombstone_seq(deletes.covering_seq(key, reader)))
     }
 
     /// `reader` in the numbers that the table stores, or `None` if it sees nothing of the table.

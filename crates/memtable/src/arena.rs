@@ -14,6 +14,7 @@ use ebbdb_base::platform::{HUGE_PAGE_BYTES, prefetch};
 use ebbdb_base::{Charge, Lent, SeqNo, Timestamp, Version, Want};
 use parking_lot::Mutex;
 
+use crate::shortcuts::{self, Shortcut, ShortcutMaker};
 use crate::sync::Published;
 use crate::words::Words;
 
@@ -23,9 +24,10 @@ const CHUNK_BYTES_MIN: usize = 1 << 10;
 /// A larger node gets a chunk of its own, so that at most a quarter of a shared one is wasted.
 const SHARED_NODE_BYTES_MAX: usize = HUGE_PAGE_BYTES / 4;
 const IS_FIRST: u8 = 0x10;
+const HAS_SHORTCUT: u8 = 0x20;
 
 /// A node's chunk and offset. It is valid only in the arena that gave it out, and the crate never mixes arenas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Handle(NonZeroU32);
 
 impl Handle {
@@ -41,7 +43,7 @@ impl Handle {
     }
 }
 
-/// Followed by the time if the tag says so, the key in a first node, and the value.
+/// Followed by the time if the tag says so, the key in a first node, the value, and any shortcut.
 #[repr(C)]
 struct Header {
     previous_write: Option<Handle>,
@@ -70,10 +72,11 @@ impl Arena {
         Node { header: ptr::with_exposed_provenance(start + offset), arena: PhantomData }
     }
 
-    /// The first node of the key that `node` is a version of.
+    /// The first node of the key that `handle` is a version of.
     #[inline]
-    pub(crate) fn first_of<'a>(&'a self, node: Node<'a>) -> Node<'a> {
-        Handle::from_bits(node.header().key).filter(|_| !node.is_first()).map_or(node, |first| self.node(first))
+    pub(crate) fn first_of(&self, handle: Handle) -> Handle {
+        let node = self.node(handle);
+        Handle::from_bits(node.header().key).filter(|_| !node.is_first()).unwrap_or(handle)
     }
 
     /// The handle of a new chunk's first byte.
@@ -102,6 +105,7 @@ pub(crate) struct ArenaWriter {
     room: usize,
     shared_bytes: usize,
     previous_write: Option<Handle>,
+    shortcuts: ShortcutMaker,
 }
 
 impl ArenaWriter {
@@ -112,14 +116,19 @@ impl ArenaWriter {
     /// Adds a key with its first version.
     #[inline]
     pub(crate) fn add_key(&mut self, key: &[u8], version: &Version<'_>, charge: &Charge) -> Handle {
-        self.write(key, version, charge, |own| (IS_FIRST, own, key.len() as u32))
+        self.write(key, version, None, charge, |own| (IS_FIRST, own, key.len() as u32))
     }
 
     /// Adds a version to the key whose first node is `first`, and shows it to readers.
     #[inline]
     pub(crate) fn add_version(&mut self, first: Handle, version: &Version<'_>, charge: &Charge) -> Handle {
         let older = self.arena.node(first).header().link.load(Relaxed);
-        let handle = self.write(&[], version, charge, |_| (0, older, first.0.get()));
+        let shortcut = self.shortcuts.make(first, version.seq, &self.arena);
+        let flags = if shortcut.is_some() { HAS_SHORTCUT } else { 0 };
+        let handle = self.write(&[], version, shortcut, charge, |_| (flags, older, first.0.get()));
+        if shortcut.is_some() {
+            charge.grow(self.shortcuts.note(first, handle));
+        }
         self.arena.node(first).header().link.publish(handle.0.get());
         handle
     }
@@ -129,12 +138,14 @@ impl ArenaWriter {
         &mut self,
         key: &[u8],
         version: &Version<'_>,
+        shortcut: Option<Shortcut>,
         charge: &Charge,
         links: impl FnOnce(u32) -> (u8, u32, u32),
     ) -> Handle {
         let time = version.stamp.time().map(|time| time.as_millis().to_ne_bytes());
         let parts = [time.as_ref().map_or(&[][..], |time| time), key, version.value];
-        let handle = self.reserve(size_of::<Header>() + parts.iter().map(|part| part.len()).sum::<usize>(), charge);
+        let fixed_bytes = size_of::<Header>() + shortcut.map_or(0, |_| size_of::<Shortcut>());
+        let handle = self.reserve(fixed_bytes + parts.iter().map(|part| part.len()).sum::<usize>(), charge);
         let (flags, link, key) = links(handle.0.get());
         let header = Header {
             previous_write: self.previous_write.replace(handle),
@@ -144,13 +155,16 @@ impl ArenaWriter {
             key,
         };
         let start = self.arena.node(handle).header.cast_mut();
-        // SAFETY: `reserve` gave aligned room for the header and the parts, which no reader can reach yet.
+        // SAFETY: `reserve` gave aligned room for the header, the parts and the shortcut, which no reader can reach yet.
         unsafe {
             start.write(header);
             let mut at = start.add(1).cast::<u8>();
             for part in parts {
                 ptr::copy_nonoverlapping(part.as_ptr(), at, part.len());
                 at = at.add(part.len());
+            }
+            if let Some(shortcut) = shortcut {
+                at.cast::<Shortcut>().write_unaligned(shortcut);
             }
         }
         handle
@@ -222,6 +236,18 @@ impl<'a> Node<'a> {
         }
     }
 
+    pub(crate) fn shortcut(self) -> Option<Shortcut> {
+        let after_value = || self.parts().2.as_ptr_range().end.addr();
+        // SAFETY: with this flag, `ArenaWriter::write` put a shortcut after the value, and it never changes.
+        let read = || unsafe { self.header.with_addr(after_value()).cast::<Shortcut>().read_unaligned() };
+        (self.trailer() as u8 & HAS_SHORTCUT != 0).then(read)
+    }
+
+    #[inline]
+    pub(crate) fn seq(self) -> SeqNo {
+        SeqNo(self.trailer() >> 8)
+    }
+
     #[inline]
     pub(crate) fn is_first(self) -> bool {
         self.trailer() as u8 & IS_FIRST != 0
@@ -237,7 +263,7 @@ impl<'a> Node<'a> {
     pub(crate) fn version(self) -> Version<'a> {
         let (time, _, value) = self.parts();
         let time = time.first_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
-        Version::from_tag(self.trailer() as u8, SeqNo(self.trailer() >> 8), Timestamp::from_millis(time), value)
+        Version::from_tag(self.trailer() as u8, self.seq(), Timestamp::from_millis(time), value)
     }
 
     /// The newest version of a first node's key.
@@ -297,6 +323,13 @@ impl Position {
         let Some(older) = self.version.and_then(Node::older) else { return false };
         self.version = Some(self.node(older));
         true
+    }
+
+    /// Goes to the newest version up to `seq`, or stays and returns `false`.
+    pub(crate) fn skip_newer(&mut self, seq: SeqNo) -> bool {
+        let found = self.version.and_then(|node| shortcuts::skip_newer(node, seq, |older| self.node(older)));
+        self.version = found.or(self.version);
+        found.is_some()
     }
 
     #[inline]

@@ -6,78 +6,117 @@ use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, Result, SeqNo, Version};
 
 use crate::Memtable;
 use crate::arena::{Handle, Position};
-use crate::order::{Gap, OrderIndex};
+use crate::order::{CHUNK_KEYS_MAX, OrderIndex, Start};
 
-/// Few after a seek, which may want just one, and more as a scan goes on.
-const FETCH_KEYS_MIN: usize = 4;
-const FETCH_KEYS_MAX: usize = 32;
+/// How many keys ahead of the cursor their entries are loaded.
+const PREFETCHED_KEYS: usize = 4;
 
 /// A cursor over a [`Memtable`]. It sees at least the keys that were written before its last seek.
 ///
-/// It copies a few keys at a time out of the order, so it holds no lock between calls.
-#[derive(Debug)]
+/// It copies the keys of one chunk at a time, and goes on strictly beyond the last of them.
 pub struct MemtableCursor {
     table: Arc<Memtable>,
     position: Position,
     fetched: Fetched,
+    reader: Option<SeqNo>,
+    /// Whether it is reading the order that leaves out range-deleted keys.
+    skips_covered_keys: bool,
 }
 
-#[derive(Debug, Default)]
+/// Keys in the direction of travel.
 struct Fetched {
-    keys: [Option<Handle>; FETCH_KEYS_MAX],
+    keys: [Option<Handle>; CHUNK_KEYS_MAX],
     next: usize,
     len: usize,
-    /// Just past the last of the keys.
-    gap: Gap,
 }
 
 impl Fetched {
-    fn fill(&mut self, table: &Memtable, by_order: &OrderIndex, count: usize, direction: Direction) {
-        (self.next, self.len) = (0, count);
-        for slot in &mut self.keys[..count] {
-            *slot = by_order.cross(&mut self.gap, direction);
-            let Some(first) = *slot else { break };
+    #[inline]
+    fn fill(&mut self, table: &Memtable, index: &OrderIndex, start: Start<'_>, direction: Direction) {
+        self.next = 0;
+        self.len = index.read(start, direction, &table.arena, |nodes| {
+            let slots = self.keys.iter_mut();
+            match direction {
+                Direction::Forward => slots.zip(nodes).for_each(|(slot, &node)| *slot = Some(node)),
+                Direction::Backward => slots.zip(nodes.iter().rev()).for_each(|(slot, &node)| *slot = Some(node)),
+            }
+            nodes.len().min(CHUNK_KEYS_MAX)
+        });
+        (0..PREFETCHED_KEYS).for_each(|at| self.prefetch(table, at));
+    }
+
+    #[inline]
+    fn get(&self, at: usize) -> Option<Handle> {
+        *self.keys[..self.len].get(at)?
+    }
+
+    #[inline]
+    fn prefetch(&self, table: &Memtable, at: usize) {
+        if let Some(first) = self.get(at) {
             table.arena.node(first).prefetch(3);
         }
+    }
+
+    /// Fills itself from the order of uncovered keys. Returns `false` if that may lack keys which `reader` sees.
+    fn fill_uncovered(&mut self, table: &Memtable, reader: SeqNo, start: Start<'_>, direction: Direction) -> bool {
+        self.fill(table, table.uncovered_keys.index(table), start, direction);
+        table.uncovered_keys.has_served(reader)
     }
 }
 
 impl MemtableCursor {
     /// A cursor that is nowhere yet.
     pub fn new(table: Arc<Memtable>) -> Self {
-        Self { position: Position::new(table.arena.clone()), table, fetched: Fetched::default() }
+        let fetched = Fetched { keys: [None; _], next: 0, len: 0 };
+        Self { position: Position::new(table.arena.clone()), table, fetched, reader: None, skips_covered_keys: false }
+    }
+
+    /// Lets it leave out keys that the memtable's own range tombstones hide from a reader at `seq`. Seek after this.
+    pub fn set_reader(&mut self, seq: SeqNo) {
+        self.reader = Some(seq);
+    }
+
+    /// The memtable.
+    pub fn table(&self) -> &Memtable {
+        &self.table
     }
 
     #[inline]
     fn take_fetched(&mut self) -> bool {
-        let Some(first) = self.fetched.keys[self.fetched.next] else { return false };
+        let Some(first) = self.fetched.get(self.fetched.next) else { return false };
         self.fetched.next += 1;
         self.position.go_to(first);
         true
     }
 
+    #[inline(never)]
     fn fetch_more(&mut self, direction: Direction) {
         let table = &*self.table;
-        let by_order = table.by_order.read();
-        if !by_order.is_current(&self.fetched.gap) {
-            self.fetched.gap = by_order.gap_at(direction.past(self.position.key()), &table.arena, &table.order);
+        let passed = self.fetched.get(self.fetched.next.wrapping_sub(1));
+        let start = Start { edge: direction.past(self.position.key()), passed };
+        if let Some(reader) = self.reader.filter(|_| self.skips_covered_keys) {
+            self.skips_covered_keys = self.fetched.fill_uncovered(table, reader, start, direction);
+            if self.skips_covered_keys {
+                return;
+            }
+            table.order_all_keys();
         }
-        self.fetched.fill(table, &by_order, (self.fetched.len * 2).clamp(FETCH_KEYS_MIN, FETCH_KEYS_MAX), direction);
+        self.fetched.fill(table, table.all_keys.index(table), start, direction);
     }
 }
 
 impl Cursor for MemtableCursor {
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
-        let table = &*self.table;
-        let mut by_order = table.by_order.read();
-        if by_order.newest() != table.newest_key() {
-            drop(by_order);
-            table.catch_up();
-            by_order = table.by_order.read();
+        let (table, start) = (&*self.table, Start { edge, passed: None });
+        self.skips_covered_keys = self.reader.is_some_and(|reader| {
+            table.has_many_covered_keys() && table.uncovered_keys.has_served(reader) && {
+                table.uncovered_keys.catch_up(table);
+                self.fetched.fill_uncovered(table, reader, start, direction)
+            }
+        });
+        if !self.skips_covered_keys {
+            self.fetched.fill(table, table.order_all_keys(), start, direction);
         }
-        self.fetched.gap = by_order.seek(edge, &table.arena, &table.order);
-        self.fetched.fill(table, &by_order, FETCH_KEYS_MIN, direction);
-        drop(by_order);
         Ok(self.take_fetched())
     }
 
@@ -86,12 +125,17 @@ impl Cursor for MemtableCursor {
         if self.fetched.next == self.fetched.len {
             self.fetch_more(direction);
         }
+        self.fetched.prefetch(&self.table, self.fetched.next + PREFETCHED_KEYS - 1);
         Ok(self.take_fetched())
     }
 
     #[inline]
     fn older(&mut self) -> Result<bool> {
         Ok(self.position.go_older())
+    }
+
+    fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
+        Ok(self.position.skip_newer(seq))
     }
 
     #[inline]
@@ -105,10 +149,10 @@ impl Cursor for MemtableCursor {
     }
 
     fn has_range_deletes(&self) -> bool {
-        self.table.has_range_deletes()
+        self.table.tombstones.count() > 0
     }
 
     fn cover(&self, key: &[u8], reader: SeqNo) -> Cover {
-        self.table.with_range_deletes(|deletes| deletes.cover(key, reader)).unwrap_or(Cover::NONE)
+        self.table.tombstones.cover(key, reader)
     }
 }

@@ -2,12 +2,15 @@
 //!
 //! That checks the order of publication. The memory ordering of each is fixed, in [`crate::sync`].
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use ebbdb_base::{Cursor, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, SeqNo, Stamp, Version};
+use ebbdb_base::{
+    Cursor, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span, Stamp, Version,
+};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::sync::{Mutex, MutexGuard};
 use shuttle::{Config, Runner, thread};
@@ -18,19 +21,21 @@ use crate::{Memtable, MemtableCursor, MemtableWriter};
 
 const SCHEDULES: usize = 1000;
 
+thread_local! {
+    /// A reader observes once for each node that it visits, so this counts its work.
+    static SWITCHES: Cell<u64> = const { Cell::new(0) };
+}
+
 pub(crate) fn switch() {
+    SWITCHES.set(SWITCHES.get() + 1);
     thread::sleep(Duration::ZERO);
 }
 
-/// Readers exclude each other too, because under it they may wait in a `OnceLock`, which the checker cannot see.
+/// A lock that the checker can see.
 #[derive(Debug, Default)]
 pub(crate) struct RwLock<T>(Mutex<T>);
 
 impl<T> RwLock<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(Mutex::new(value))
-    }
-
     pub(crate) fn read(&self) -> MutexGuard<'_, T> {
         self.write()
     }
@@ -144,10 +149,10 @@ fn the_list_of_writes_has_no_gap_and_gets_find_all_that_it_has() {
     });
 }
 
-/// Each reader's seek reorders the keys under the other's cursor, both by insertion and by a new sort.
+/// Each reader's seek splits chunks under the other's cursor, into two parts or into several.
 #[test]
 fn a_cursor_sees_each_earlier_key_once_while_others_catch_up() {
-    let keys = vec![10, 20, 30, 40, 50, 60, 35, 5, 20, 65, 45];
+    let keys = vec![10, 20, 30, 40, 50, 60, 35, 5, 20, 65, 45, 36, 37, 38];
     Script { keys, value_bytes: 1, prepared: 6 }.race(|script, table, written| {
         let direction = if written.is_multiple_of(2) { Direction::Forward } else { Direction::Backward };
         let mut cursor = MemtableCursor::new(table.clone());
@@ -160,5 +165,65 @@ fn a_cursor_sees_each_earlier_key_once_while_others_catch_up() {
         }
         assert!(seen.is_sorted_by(|left, right| left != right && (left < right) == (direction == Direction::Forward)));
         assert!(script.keys[..written].iter().all(|key| seen.contains(key)), "{seen:?} after {written} writes");
+    });
+}
+
+fn put(writer: &mut MemtableWriter, key: u8, seq: u64) {
+    let version = Version { seq: SeqNo(seq), kind: Kind::Put, stamp: Stamp::Timeless, value: &[] };
+    writer.insert(&[key], KeyHash::of(&[key]), &version);
+}
+
+fn keys_seen(table: &Arc<Memtable>, reader: u64, direction: Direction) -> Vec<u8> {
+    let mut cursor = MemtableCursor::new(table.clone());
+    cursor.set_reader(SeqNo(reader));
+    let start = if direction == Direction::Forward { Edge::Min } else { Edge::Max };
+    let (mut seen, mut has_key) = (Vec::new(), cursor.seek(start, direction).unwrap());
+    while has_key {
+        let deleted_below = cursor.cover(cursor.key(), SeqNo(reader)).seq;
+        if cursor.skip_newer(SeqNo(reader)).unwrap() && cursor.version().seq > deleted_below {
+            seen.push(cursor.key()[0]);
+        }
+        has_key = cursor.step(direction).unwrap();
+    }
+    seen.sort_unstable();
+    seen
+}
+
+#[test]
+fn an_old_cursor_keeps_its_keys_while_a_new_one_removes_the_covered() {
+    explore(|| {
+        let mut writer = MemtableWriter::new(KeyOrder::default(), &MemoryAccount::default(), 0);
+        let clear =
+            |writer: &mut MemtableWriter, seq| writer.delete_range(RangeDelete { span: Span::ALL, seq: SeqNo(seq) });
+        clear(&mut writer, 1);
+        writer.table().note_covered_keys(100);
+        (2..12).for_each(|key| put(&mut writer, key, key.into()));
+        let readers = [Direction::Forward, Direction::Backward].map(|direction| {
+            let table = writer.table().clone();
+            thread::spawn(move || assert_eq!(keys_seen(&table, 11, direction), (2..12).collect::<Vec<_>>()))
+        });
+        clear(&mut writer, 12);
+        put(&mut writer, 7, 13);
+        assert_eq!(keys_seen(writer.table(), 13, Direction::Forward), [7]);
+        readers.into_iter().for_each(|reader| reader.join().unwrap());
+    });
+}
+
+#[test]
+fn an_old_reader_visits_few_versions_of_a_hot_key() {
+    const WRITES: u64 = 20_000;
+    let mut config = Config::new();
+    config.max_steps = shuttle::MaxSteps::None;
+    Runner::new(RandomScheduler::new_from_seed(1, 1), config).run(|| {
+        let mut writer = MemtableWriter::new(KeyOrder::default(), &MemoryAccount::default(), 0);
+        (1..=WRITES).for_each(|write| put(&mut writer, 0, 3 * write));
+        for reader in (0..3 * WRITES).step_by(211) {
+            let before = SWITCHES.get();
+            let mut versions = writer.table().versions(&[0], KeyHash::of(&[0]));
+            versions.skip_newer(SeqNo(reader));
+            assert_eq!(versions.next().map(|version| version.seq.0), (reader >= 3).then_some(reader / 3 * 3));
+            assert_eq!(keys_seen(writer.table(), reader, Direction::Backward).len(), usize::from(reader >= 3));
+            assert!(SWITCHES.get() - before < 500, "{} steps for the reader at {reader}", SWITCHES.get() - before);
+        }
     });
 }

@@ -1,165 +1,182 @@
-//! The keys of a memtable in order: sorted leaves under one sorted list of their first keys.
+//! Keys in order: a skiplist of sorted chunks, which one thread at a time changes and any number read with no lock.
+//!
+//! A chunk has the keys from its edge in the skiplist up to the next chunk's. A split adds the right part first and then
+//! shrinks the left, so each key is always in some chunk, and for a moment in two.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::Bound::{Excluded, Included};
 
-use ebbdb_base::{Direction, Edge, EdgeRef, Heads, KeyOrder};
-use smallvec::SmallVec;
+use crossbeam_epoch::{self as epoch, Guard};
+use crossbeam_skiplist::SkipList;
+use ebbdb_base::{Direction, Edge, EdgeRef, KeyOrder, Span};
 
 use crate::arena::{Arena, Handle};
-use crate::sort::sort_keys;
+use crate::chunk::{Chunk, ChunkCell};
+use crate::sorted_edge::SortedEdge;
 
-const LEAF_KEYS_MAX: usize = 128;
+/// Under the model checker chunks are tiny, so that a few keys split them.
+pub(crate) const CHUNK_KEYS_MAX: usize = if cfg!(test) { 4 } else { 128 };
+/// A split leaves room in each part.
+const SPLIT_KEYS_MAX: usize = CHUNK_KEYS_MAX * 3 / 4;
 
-/// What a key costs here: a head and a handle, in leaves that are not full.
-const BYTES_PER_KEY: usize = 16;
+type Entry<'g> = crossbeam_skiplist::base::Entry<'g, 'g, SortedEdge, ChunkCell>;
 
-/// First nodes, sorted by key.
-#[derive(Debug, Default)]
-struct Sorted {
-    nodes: Vec<Handle>,
-    /// Made by the first search. A flush only walks, and so never pays for them.
-    heads: std::sync::OnceLock<Heads>,
-}
-
-impl Sorted {
-    fn new(nodes: Vec<Handle>) -> Self {
-        Self { nodes, heads: std::sync::OnceLock::new() }
-    }
-
-    /// How many keys lie before `edge`.
-    #[inline]
-    fn count_before(&self, edge: EdgeRef<'_>, arena: &Arena, order: &KeyOrder) -> usize {
-        let Some(key) = edge.key() else { return if edge == Edge::Min { 0 } else { self.nodes.len() } };
-        let key_at = |at: usize| arena.node(self.nodes[at]).key();
-        let heads = self.heads.get_or_init(|| Heads::new(order, self.nodes.len(), key_at));
-        heads.partition_point(key, |at| !order.is_after(key_at(at), edge))
-    }
-
-    fn insert(&mut self, position: usize, node: Handle, arena: &Arena, order: &KeyOrder) {
-        self.nodes.insert(position, node);
-        if let Some(heads) = self.heads.get_mut() {
-            heads.insert(order, position, |at| arena.node(self.nodes[at]).key());
-        }
-    }
-}
-
-/// A gap between two keys. It holds only while the number of keys is unchanged.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Gap {
-    leaf: usize,
-    index: usize,
-    key_count: usize,
-}
-
-#[derive(Debug, Default)]
 pub(crate) struct OrderIndex {
-    leaves: Vec<Sorted>,
-    /// The first key of every leaf but the first.
-    fences: Sorted,
-    last_sought: AtomicUsize,
-    key_count: usize,
-    /// The first node that was written last of those here.
-    newest: Option<Handle>,
+    /// The first chunk is at `Edge::Min`, and is never removed.
+    chunks: SkipList<SortedEdge, ChunkCell>,
+    order: KeyOrder,
+}
+
+/// Where a read starts.
+#[derive(Clone, Copy)]
+pub(crate) struct Start<'a> {
+    pub(crate) edge: EdgeRef<'a>,
+    /// The key that a cursor has just left by that edge. It usually ends its chunk, which then needs no search.
+    pub(crate) passed: Option<Handle>,
 }
 
 impl OrderIndex {
-    pub(crate) fn newest(&self) -> Option<Handle> {
-        self.newest
+    pub(crate) fn new(order: KeyOrder) -> Self {
+        let index = Self { chunks: SkipList::new(epoch::default_collector().clone()), order };
+        index.add_chunk(Edge::Min, Chunk::default(), &epoch::pin());
+        index
     }
 
-    /// About how much memory it holds. That rises in steps, because the next commit sees to the budget after each.
-    pub(crate) fn bytes(&self) -> usize {
-        self.key_count.next_multiple_of(LEAF_KEYS_MAX / 2) * BYTES_PER_KEY
+    /// Lends `take` the keys beyond `start` in the nearest chunk that has any. They are in ascending order either way.
+    #[inline]
+    pub(crate) fn read<T>(
+        &self,
+        start: Start<'_>,
+        direction: Direction,
+        arena: &Arena,
+        take: impl FnOnce(&[Handle]) -> T,
+    ) -> T {
+        let guard = &epoch::pin();
+        take(match direction {
+            Direction::Forward => self.keys_after(start, arena, guard),
+            Direction::Backward => self.keys_before(start, arena, guard),
+        })
     }
 
-    /// Takes in the keys written up to `newest`.
-    pub(crate) fn catch_up(&mut self, newest: Option<Handle>, arena: &Arena, order: &KeyOrder) {
-        let known = self.newest;
-        let writes = std::iter::successors(newest, |&node| arena.node(node).previous_write());
-        let mut fresh: SmallVec<[Handle; 16]> =
-            writes.take_while(|&node| Some(node) != known).filter(|&node| arena.node(node).is_first()).collect();
-        // Sorting a key costs about a quarter of what inserting one does.
-        if fresh.len() * 4 > self.key_count {
-            fresh.extend(self.leaves.iter().flat_map(|leaf| leaf.nodes.iter().copied()));
-            sort_keys(&mut fresh, arena, order);
-            self.key_count = fresh.len();
-            self.leaves = fresh.chunks(LEAF_KEYS_MAX * 3 / 4).map(|nodes| Sorted::new(nodes.to_vec())).collect();
-            self.fences = Sorted::new(self.leaves.iter().skip(1).map(|leaf| leaf.nodes[0]).collect());
-        } else {
-            // A user's comparator may panic, so its keys go in as they were written, and the next call resumes.
-            if order.is_bytewise() && fresh.spilled() {
-                sort_keys(&mut fresh, arena, order);
+    #[inline]
+    fn keys_after<'g>(&'g self, start: Start<'_>, arena: &Arena, guard: &'g Guard) -> &'g [Handle] {
+        let mut entry = self.entry_at(start.edge, guard);
+        loop {
+            let chunk = entry.value().get(guard);
+            let position = if start.passed.is_some() && chunk.nodes.last().copied() == start.passed {
+                chunk.nodes.len()
+            } else if self.order.compare_edges(start.edge, entry.key().edge()).is_le() {
+                0
             } else {
-                fresh.reverse();
+                chunk.count_before(start.edge, arena, &self.order)
+            };
+            if position < chunk.nodes.len() || !entry.move_next() {
+                return &chunk.nodes[position..];
             }
-            for node in fresh {
-                self.insert(node, arena, order);
-                self.newest = Some(node);
-            }
-        }
-        self.newest = newest;
-    }
-
-    fn insert(&mut self, node: Handle, arena: &Arena, order: &KeyOrder) {
-        let gap = self.gap_at(Edge::Before(arena.node(node).key()), arena, order);
-        let leaf = &mut self.leaves[gap.leaf];
-        leaf.insert(gap.index, node, arena, order);
-        self.key_count += 1;
-        if leaf.nodes.len() > LEAF_KEYS_MAX {
-            let right = leaf.nodes.split_off(LEAF_KEYS_MAX / 2);
-            leaf.heads.take();
-            self.fences.insert(gap.leaf, right[0], arena, order);
-            self.leaves.insert(gap.leaf + 1, Sorted::new(right));
         }
     }
 
-    #[inline]
-    pub(crate) fn gap_at(&self, edge: EdgeRef<'_>, arena: &Arena, order: &KeyOrder) -> Gap {
-        let last = self.last_sought.load(Relaxed);
-        let is_near = self.fences.heads.get().zip(edge.key()).is_some_and(|(heads, key)| heads.belongs_at(key, last));
-        let leaf = if is_near { last } else { self.fences.count_before(edge, arena, order) };
-        let index = self.leaves.get(leaf).map_or(0, |keys| keys.count_before(edge, arena, order));
-        Gap { leaf, index, key_count: self.key_count }
+    fn keys_before<'g>(&'g self, start: Start<'_>, arena: &Arena, guard: &'g Guard) -> &'g [Handle] {
+        let mut limit = &SortedEdge::new(start.edge, &self.order);
+        while let Some(entry) = self.chunks.upper_bound(Excluded(limit), guard) {
+            let chunk = entry.value().get(guard);
+            // If the chunk has been split since it was found, the nearest keys are in its right part.
+            if entry.next().is_some_and(|next| next.key() < limit) {
+                continue;
+            }
+            let last = chunk.nodes.last().map(|&last| arena.node(last).key());
+            let position = if last.is_some_and(|last| self.order.is_after(last, limit.edge())) {
+                chunk.count_before(limit.edge(), arena, &self.order)
+            } else {
+                chunk.nodes.len()
+            };
+            if position > 0 {
+                return &chunk.nodes[..position];
+            }
+            limit = entry.key();
+        }
+        &[]
     }
 
-    /// As [`gap_at`](Self::gap_at). A queue seeks and deletes at one place, so the next search looks there first.
-    #[inline]
-    pub(crate) fn seek(&self, edge: EdgeRef<'_>, arena: &Arena, order: &KeyOrder) -> Gap {
-        let gap = self.gap_at(edge, arena, order);
-        self.last_sought.store(gap.leaf, Relaxed);
-        gap
-    }
-
-    /// The keys that cut it into about `parts` equal parts.
-    pub(crate) fn cuts(&self, parts: usize) -> impl Iterator<Item = Handle> {
-        let stride = self.leaves.len().div_ceil(parts).max(1);
-        self.leaves.iter().step_by(stride).skip(1).map(|leaf| leaf.nodes[0])
-    }
-
-    pub(crate) fn is_current(&self, gap: &Gap) -> bool {
-        gap.key_count == self.key_count
-    }
-
-    /// The key beyond `gap`, which moves past it.
-    #[inline]
-    pub(crate) fn cross(&self, gap: &mut Gap, direction: Direction) -> Option<Handle> {
-        match direction {
-            Direction::Forward => {
-                if gap.index == self.leaves.get(gap.leaf)?.nodes.len() {
-                    self.leaves.get(gap.leaf + 1)?;
-                    (gap.leaf, gap.index) = (gap.leaf + 1, 0);
+    /// Adds keys that are in order, but for those that it has. Says how many it added.
+    pub(crate) fn insert(&self, mut fresh: &[Handle], arena: &Arena) -> usize {
+        let key = |node: Handle| arena.node(node).key();
+        let mut added = 0;
+        while let Some((&first, rest)) = fresh.split_first() {
+            let guard = &epoch::pin();
+            let entry = self.entry_at(Edge::Before(key(first)), guard);
+            let belongs_here = |next: Entry<'_>| {
+                rest.iter().take_while(|&&node| !self.order.is_after(key(node), next.key().edge())).count()
+            };
+            let here;
+            (here, fresh) = fresh.split_at(1 + entry.next().map_or(rest.len(), belongs_here));
+            let old = entry.value().get(guard);
+            let mut merged = old.merged(here, arena, &self.order);
+            added += merged.nodes.len() - old.nodes.len();
+            if merged.nodes.len() > CHUNK_KEYS_MAX {
+                let part_keys = merged.nodes.len().div_ceil(merged.nodes.len().div_ceil(SPLIT_KEYS_MAX));
+                // From the right, so that a new chunk never seems to reach over keys that it lacks.
+                for part in merged.nodes[part_keys..].chunks(part_keys).rev() {
+                    self.add_chunk(Edge::Before(key(part[0])), Chunk::new(part.to_vec()), guard);
                 }
-                gap.index += 1;
-                Some(self.leaves[gap.leaf].nodes[gap.index - 1])
+                merged = Chunk::new(merged.nodes[..part_keys].to_vec());
             }
-            Direction::Backward => {
-                if gap.index == 0 {
-                    gap.leaf = gap.leaf.checked_sub(1)?;
-                    gap.index = self.leaves[gap.leaf].nodes.len();
+            entry.value().replace(merged, guard);
+        }
+        added
+    }
+
+    /// Removes the keys in `span`, and says how many there were. A reader that races with this may miss any key.
+    pub(crate) fn remove(&self, span: &Span, arena: &Arena) -> usize {
+        let guard = &epoch::pin();
+        let (mut entry, mut removed) = (self.entry_at(span.start.borrowed(), guard), 0);
+        loop {
+            let chunk = entry.value().get(guard);
+            let [start, end] =
+                [&span.start, &span.end].map(|edge| chunk.count_before(edge.borrowed(), arena, &self.order));
+            let next = entry.next();
+            if start < end {
+                removed += end - start;
+                if end - start == chunk.nodes.len() && entry.key().edge() != Edge::Min {
+                    entry.remove();
+                } else {
+                    entry.value().replace(Chunk::new([&chunk.nodes[..start], &chunk.nodes[end..]].concat()), guard);
                 }
-                gap.index -= 1;
-                Some(self.leaves[gap.leaf].nodes[gap.index])
+            }
+            match next.filter(|next| self.order.compare_edges(next.key().edge(), span.end.borrowed()).is_lt()) {
+                Some(next) => entry = next,
+                None => return removed,
             }
         }
+    }
+
+    /// Shrinks any chunk whose split was cut short by a comparator's panic.
+    pub(crate) fn finish_splits(&self, arena: &Arena) {
+        let guard = &epoch::pin();
+        let mut entry = self.entry_at(Edge::Min, guard);
+        while let Some(next) = entry.next() {
+            let chunk = entry.value().get(guard);
+            let own = chunk.count_before(next.key().edge(), arena, &self.order);
+            entry.value().replace(Chunk::new(chunk.nodes[..own].to_vec()), guard);
+            entry = next;
+        }
+    }
+
+    /// The edges that cut it into about `parts` equal parts.
+    pub(crate) fn cuts(&self, parts: usize) -> Vec<Edge> {
+        let guard = &epoch::pin();
+        let stride = self.chunks.len().div_ceil(parts).max(1);
+        self.chunks.iter(guard).step_by(stride).skip(1).map(|entry| entry.key().edge().owned()).collect()
+    }
+
+    /// The chunk for the keys just after `edge`.
+    #[inline]
+    fn entry_at<'g>(&'g self, edge: EdgeRef<'_>, guard: &'g Guard) -> Entry<'g> {
+        let found = self.chunks.upper_bound(Included(&SortedEdge::new(edge, &self.order)), guard);
+        found.expect("the first chunk is before every edge")
+    }
+
+    fn add_chunk(&self, start: EdgeRef<'_>, chunk: Chunk, guard: &Guard) {
+        crate::sync::switch();
+        self.chunks.insert(SortedEdge::new(start, &self.order), ChunkCell::new(chunk), guard).release(guard);
     }
 }

@@ -14,7 +14,7 @@ pub(crate) use crate::interleavings::{RwLock, switch};
 /// Where the model checker may run another thread.
 #[cfg(not(test))]
 #[inline(always)]
-fn switch() {}
+pub(crate) fn switch() {}
 
 /// An atomic that one thread publishes to, after writing what the value leads to.
 pub(crate) trait Published {

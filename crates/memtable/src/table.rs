@@ -1,47 +1,67 @@
 //! The memtable and its writer.
 
+use std::fmt;
 use std::iter::successors;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use ebbdb_base::{
-    Charge, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, RangeDeletes, Span, Version,
-};
+use ebbdb_base::{Charge, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span, Version};
 
-use crate::arena::{Arena, ArenaWriter, Handle};
+use crate::arena::{Arena, ArenaWriter, Handle, Node};
 use crate::hash_index::HashIndex;
-use crate::order::OrderIndex;
-use crate::sync::{Published, RwLock};
+use crate::lazy_order::{AllKeys, UncoveredKeys};
+use crate::order::{OrderIndex, Start};
+use crate::shortcuts;
+use crate::sync::Published;
+use crate::tombstones::Tombstones;
 
-/// What a range tombstone costs beside its two keys.
-const RANGE_DELETE_BYTES: usize = 500;
+/// What a range tombstone costs beside its two keys, of which there are two copies.
+const RANGE_DELETE_BYTES: usize = 600;
 
 /// The recent writes to one family. Readers see every version, and leave out those that are too new for them.
-#[derive(Debug)]
 pub struct Memtable {
     pub(crate) order: KeyOrder,
     pub(crate) arena: Arc<Arena>,
     by_hash: HashIndex,
-    pub(crate) by_order: RwLock<OrderIndex>,
-    newest_key: AtomicU32,
-    newest_write: AtomicU32,
-    range_deletes: RwLock<Tombstones>,
-    range_delete_count: AtomicU32,
+    pub(crate) all_keys: AllKeys,
+    pub(crate) uncovered_keys: UncoveredKeys,
+    covered_keys_walked: AtomicU64,
+    pub(crate) newest_key: AtomicU32,
+    pub(crate) newest_write: AtomicU32,
+    pub(crate) tombstones: Tombstones,
     write_count: AtomicU32,
     delete_count: AtomicU32,
-    charge: Charge,
+    pub(crate) charge: Charge,
 }
 
-/// Range tombstones are indexed by the first read that needs them.
-#[derive(Debug)]
-struct Tombstones {
-    indexed: RangeDeletes,
-    newer: Vec<RangeDelete>,
+impl fmt::Debug for Memtable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memtable").field("writes", &self.write_count()).field("bytes", &self.bytes()).finish()
+    }
 }
 
-impl Tombstones {
-    fn catch_up(&mut self) {
-        std::mem::take(&mut self.newer).into_iter().for_each(|delete| self.indexed.push(delete));
+/// The versions of one key, newest first.
+pub struct Versions<'a> {
+    arena: &'a Arena,
+    next: Option<Node<'a>>,
+}
+
+impl Versions<'_> {
+    /// Passes those that are newer than `seq`, without looking at each.
+    #[inline]
+    pub fn skip_newer(&mut self, seq: SeqNo) {
+        self.next = self.next.and_then(|node| shortcuts::skip_newer(node, seq, |older| self.arena.node(older)));
+    }
+}
+
+impl<'a> Iterator for Versions<'a> {
+    type Item = Version<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Version<'a>> {
+        let node = self.next?;
+        self.next = node.older().map(|older| self.arena.node(older));
+        Some(node.version())
     }
 }
 
@@ -59,49 +79,41 @@ impl Memtable {
 
     /// The versions of `key`, newest first.
     #[inline]
-    pub fn versions(&self, key: &[u8], hash: KeyHash) -> impl Iterator<Item = Version<'_>> + use<'_> {
+    pub fn versions(&self, key: &[u8], hash: KeyHash) -> Versions<'_> {
         let first =
             if self.order.is_hashable() { self.by_hash.find(&self.arena, key, hash).ok() } else { self.search(key) };
-        let mut next = first.map(|first| self.arena.node(first).newest());
-        std::iter::from_fn(move || {
-            let node = self.arena.node(next?);
-            next = node.older();
-            Some(node.version())
-        })
+        Versions { arena: &self.arena, next: first.map(|first| self.arena.node(self.arena.node(first).newest())) }
     }
 
     /// Every write but range deletes, newest first.
     pub fn writes(&self) -> impl Iterator<Item = (&[u8], Version<'_>)> {
-        let newest = Handle::from_bits(self.newest_write.observe()).map(|node| self.arena.node(node));
-        successors(newest, |node| node.previous_write().map(|previous| self.arena.node(previous)))
-            .map(|node| (self.arena.first_of(node).key(), node.version()))
+        successors(Handle::from_bits(self.newest_write.observe()), |&node| self.arena.node(node).previous_write())
+            .map(|node| (self.arena.node(self.arena.first_of(node)).key(), self.arena.node(node).version()))
     }
 
-    /// Whether there are range tombstones.
+    /// The number of the newest range tombstone over `key` that `reader` sees, or zero.
     #[inline]
-    pub fn has_range_deletes(&self) -> bool {
-        self.range_delete_count.observe() != 0
-    }
-
-    /// Lets `read` look at the range tombstones, if there are any.
-    #[inline]
-    pub fn with_range_deletes<T>(&self, read: impl FnOnce(&RangeDeletes) -> T) -> Option<T> {
-        self.has_range_deletes().then(|| {
-            let mut deletes = self.range_deletes.read();
-            if !deletes.newer.is_empty() {
-                drop(deletes);
-                self.range_deletes.write().catch_up();
-                deletes = self.range_deletes.read();
-            }
-            read(&deletes.indexed)
-        })
+    pub fn covering_seq(&self, key: &[u8], reader: SeqNo) -> SeqNo {
+        self.tombstones.covering_seq(key, reader)
     }
 
     /// The range tombstones that overlap `span`, oldest first.
     pub fn range_deletes_in(&self, span: &Span) -> Vec<RangeDelete> {
-        let deletes = self.range_deletes.read();
-        let all = deletes.indexed.iter().chain(&deletes.newer);
+        let all = (0..self.tombstones.count()).map(|position| self.tombstones.get(position));
         all.filter(|delete| delete.span.overlaps(span, &self.order)).cloned().collect()
+    }
+
+    /// Says that a cursor has had to pass so many keys under range tombstones.
+    pub fn note_covered_keys(&self, count: usize) {
+        if self.tombstones.count() > 0 {
+            self.covered_keys_walked.fetch_add(count as u64, Relaxed);
+        }
+    }
+
+    /// Whether passing such keys has cost about as much as an order without them would.
+    #[inline]
+    pub(crate) fn has_many_covered_keys(&self) -> bool {
+        self.covered_keys_walked.load(Relaxed) > u64::from(self.write_count()) || self.uncovered_keys.is_in_use()
     }
 
     /// The memory that it holds.
@@ -122,35 +134,27 @@ impl Memtable {
 
     /// Up to `parts` spans, in order, that cover every key and have about as many each.
     pub fn split(&self, parts: usize) -> Vec<Span> {
-        self.catch_up();
-        let cuts: Vec<_> =
-            self.by_order.read().cuts(parts).map(|cut| Edge::Before(self.arena.node(cut).key()).owned()).collect();
+        let cuts = self.order_all_keys().cuts(parts);
         let starts = [Edge::Min].into_iter().chain(cuts.clone());
         starts.zip(cuts.into_iter().chain([Edge::Max])).map(|(start, end)| Span { start, end }).collect()
     }
 
-    /// Brings the order up to date with every write that the caller could know of.
-    pub(crate) fn catch_up(&self) {
-        let mut by_order = self.by_order.write();
-        // Read under the lock, so that it is never behind what another thread has ordered.
-        let before = by_order.bytes();
-        by_order.catch_up(self.newest_key(), &self.arena, &self.order);
-        if by_order.bytes() > before {
-            self.charge.grow(by_order.bytes() - before);
-        }
-    }
-
+    /// The order of every key that the caller could know of.
     #[inline]
-    pub(crate) fn newest_key(&self) -> Option<Handle> {
-        Handle::from_bits(self.newest_key.observe())
+    pub(crate) fn order_all_keys(&self) -> &OrderIndex {
+        // Otherwise the writer keeps it up to date, and holds the lock for that.
+        if self.order.is_hashable() {
+            self.all_keys.catch_up(self);
+        }
+        self.all_keys.index(self)
     }
 
-    /// Finds a key where hashing cannot. The writer keeps the order up to date for this.
+    /// Finds a key where hashing cannot.
     fn search(&self, key: &[u8]) -> Option<Handle> {
-        let by_order = self.by_order.read();
-        let mut gap = by_order.gap_at(Edge::Before(key), &self.arena, &self.order);
-        let found = by_order.cross(&mut gap, Direction::Forward)?;
-        self.order.compare(self.arena.node(found).key(), key).is_eq().then_some(found)
+        let start = Start { edge: Edge::Before(key), passed: None };
+        let found =
+            self.all_keys.index(self).read(start, Direction::Forward, &self.arena, |keys| keys.first().copied());
+        found.filter(|&found| self.order.compare(self.arena.node(found).key(), key).is_eq())
     }
 }
 
@@ -169,11 +173,12 @@ impl MemtableWriter {
         let table = Memtable {
             arena: arena.arena().clone(),
             by_hash: HashIndex::default(),
-            by_order: RwLock::default(),
+            all_keys: AllKeys::default(),
+            uncovered_keys: UncoveredKeys::default(),
+            covered_keys_walked: AtomicU64::new(0),
             newest_key: AtomicU32::new(0),
             newest_write: AtomicU32::new(0),
-            range_deletes: RwLock::new(Tombstones { indexed: RangeDeletes::new(order.clone()), newer: Vec::new() }),
-            range_delete_count: AtomicU32::new(0),
+            tombstones: Tombstones::default(),
             write_count: AtomicU32::new(0),
             delete_count: AtomicU32::new(0),
             charge: memory.charge(size_of::<Memtable>()),
@@ -214,7 +219,7 @@ impl MemtableWriter {
                 table.newest_key.publish(Handle::to_bits(Some(first)));
                 match vacancy {
                     Some(vacancy) => table.by_hash.insert(vacancy, hash, first),
-                    None => table.catch_up(),
+                    None => table.all_keys.catch_up(table),
                 }
                 first
             }
@@ -230,13 +235,7 @@ impl MemtableWriter {
             return;
         }
         let key_bytes = [&delete.span.start, &delete.span.end].map(|edge| edge.borrowed().key().map_or(0, <[u8]>::len));
-        self.table.charge.grow(RANGE_DELETE_BYTES + key_bytes[0] + key_bytes[1]);
-        let mut deletes = self.table.range_deletes.write();
-        deletes.newer.push(delete);
-        // A user's comparator may panic part way, which must stop the writer and not leave a reader half an index.
-        if !self.table.order.is_bytewise() {
-            deletes.catch_up();
-        }
-        self.table.range_delete_count.publish((deletes.indexed.iter().len() + deletes.newer.len()) as u32);
+        self.table.charge.grow(RANGE_DELETE_BYTES + 2 * (key_bytes[0] + key_bytes[1]));
+        self.table.tombstones.push(delete, &self.table.order, self.table.charge.account());
     }
 }

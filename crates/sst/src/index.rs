@@ -19,6 +19,7 @@ const NODE_LINES_PREFETCHED: usize = 7;
 pub(crate) struct IndexBuilder {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    large_blocks: Vec<u32>,
 }
 
 impl IndexBuilder {
@@ -41,16 +42,24 @@ impl IndexBuilder {
         self.ends.push(self.bytes.len());
     }
 
+    /// Adds the separator of a block that has only `key`, with a large value.
+    pub(crate) fn add_large(&mut self, key: &[u8]) {
+        self.large_blocks.push(self.ends.len() as u32);
+        self.bytes.extend_from_slice(key);
+        self.ends.push(self.bytes.len());
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.bytes.len()
     }
 
-    /// Appends the offset of each node, root first, and then the nodes.
+    /// Appends the offset of each node, root first, then the large blocks, and then the nodes.
     pub(crate) fn write(&self, order: &KeyOrder, out: &mut Vec<u8>) {
         let separator = |at: usize| &self.bytes[at.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[at]];
         let blocks = self.ends.len();
         let start = out.len();
         out.resize(start + node_count(blocks) * 4, 0);
+        out.extend(self.large_blocks.iter().flat_map(|block| block.to_le_bytes()));
         let mut slot = start;
         for stride in strides(blocks) {
             let level: Vec<_> =
@@ -67,6 +76,31 @@ impl IndexBuilder {
 
 pub(crate) fn node_count(blocks: usize) -> usize {
     strides(blocks).map(|stride| blocks.div_ceil(stride * FANOUT)).sum()
+}
+
+/// The number of the node that has the separator of `block`.
+pub(crate) fn leaf_of(block: usize, blocks: usize) -> usize {
+    node_count(blocks) - blocks.div_ceil(FANOUT) + block / FANOUT
+}
+
+/// The separator of `block`, from its leaf. `None` means that the leaf is malformed.
+pub(crate) fn separator(leaf: &[u8], block: usize, blocks: usize) -> Option<Vec<u8>> {
+    let (prefix, rest) = split_prefix(leaf.get(HEADS_BYTES..)?)?;
+    let count = (blocks - block / FANOUT * FANOUT).min(FANOUT);
+    Some([prefix, tail_at(rest, count, block % FANOUT)?].concat())
+}
+
+/// Splits what follows a node's heads into the prefix and the rest.
+#[inline]
+fn split_prefix(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    bytes.get(4..)?.split_at_checked(u32_at(bytes, 0)?)
+}
+
+/// One of a node's `count` separators without the prefix, from the bytes that follow the prefix.
+#[inline]
+fn tail_at(rest: &[u8], count: usize, at: usize) -> Option<&[u8]> {
+    let start = at.checked_sub(1).map_or(Some(0), |before| u32_at(rest, before))?;
+    rest.get(count * 4..)?.get(start..u32_at(rest, at)?)
 }
 
 /// For each level from the root down, how many blocks one separator stands for.
@@ -137,7 +171,7 @@ pub(crate) fn find<N: AsRef<[u8]>>(
 #[inline]
 fn search_node(node: &[u8], count: usize, key: &[u8], edge: EdgeRef<'_>, order: &KeyOrder) -> Option<usize> {
     let (heads, rest) = node.split_first_chunk::<HEADS_BYTES>()?;
-    let (prefix, rest) = rest.get(4..)?.split_at_checked(u32_at(rest, 0)?)?;
+    let (prefix, rest) = split_prefix(rest)?;
     let (front, key) = key.split_at(prefix.len().min(key.len()));
     match compare_bytes(front, prefix) {
         Ordering::Less => return Some(0),
@@ -157,8 +191,7 @@ fn search_node(node: &[u8], count: usize, key: &[u8], edge: EdgeRef<'_>, order: 
     let edge = edge.map(|_| key);
     while low < high {
         let middle = (low + high) / 2;
-        let start = middle.checked_sub(1).map_or(Some(0), |before| u32_at(rest, before))?;
-        if order.is_after(rest.get(count * 4..)?.get(start..u32_at(rest, middle)?)?, edge) {
+        if order.is_after(tail_at(rest, count, middle)?, edge) {
             high = middle;
         } else {
             low = middle + 1;

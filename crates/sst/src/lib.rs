@@ -7,10 +7,13 @@
 
 mod block;
 mod cache;
+mod checked;
 mod envelope;
 mod filter;
 mod index;
 mod lookup;
+mod lz4;
+mod range_deletes;
 mod reader;
 mod salvage;
 mod sample;
@@ -23,6 +26,7 @@ mod writer;
 
 pub use cache::BlockCache;
 pub use lookup::FilterProbe;
+pub use range_deletes::StoredRangeDeletes;
 pub use reader::TableReader;
 pub use salvage::{Find, Salvage};
 pub use sample::{KeySample, SampledKey};
@@ -30,4 +34,4 @@ pub use source::{BlockReads, ReadPattern};
 pub use summary::{Age, Summary};
 pub use table::{Table, TableDir, TableFile};
 pub use times::TimeSpread;
-pub use writer::{SyncedTable, TableWriter};
+pub use writer::{RANGE_DELETES_MAX, SyncedTable, TableWriter};

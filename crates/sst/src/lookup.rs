@@ -1,24 +1,24 @@
-//! A table's filter, index and block offsets, which are verified once and then searched where they lie.
+//! Searches a table's filter, index and block offsets, on the heap or page by page in the file.
 
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::ops::Range;
 
 use ebbdb_base::platform::prefetch;
-use ebbdb_base::{Access, Bytes, Charge, Edge, EdgeRef, Error, KeyHash, Result, checksum};
+use ebbdb_base::{Edge, EdgeRef, Error, KeyHash, Result, checksum};
+use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::checked::{CheckedPart, Excerpt, Priority, lookup_damage};
 use crate::summary::{OFFSET_BYTES, Sections};
-use crate::table::{place, read};
+use crate::table::place;
 use crate::{Table, filter, index};
 
-/// Only very long keys make more, and a copy of that is not worth its memory.
-const LOADED_AHEAD_BYTES_MAX: u64 = 8 << 20;
-
-pub(crate) enum Lookup {
-    /// In the mapping, or on the heap.
-    Resident { filter: Bytes, index: Bytes, offsets: Bytes, _charge: Option<Charge> },
-    /// Not mapped, and over the memory budget: each part is read when it is needed.
-    OnDisk,
+/// The lookup section, once it has been verified.
+pub(crate) struct Lookup {
+    filter: CheckedPart,
+    /// The index, and then the block offsets.
+    index: CheckedPart,
+    /// The blocks that hold a large value, in order. Each has only one key, which is its separator.
+    large_blocks: Box<[usize]>,
 }
 
 /// A question to a table's filter, whose answer may be on its way from memory.
@@ -47,7 +47,8 @@ impl Table {
     /// Starts asking the filter about a key. Start several before finishing one, and their cache misses overlap.
     #[inline]
     pub fn probe(&self, hash: KeyHash) -> Result<FilterProbe<'_>> {
-        let Lookup::Resident { filter, .. } = self.lookup()? else { return self.probe_on_disk(hash) };
+        let part = &self.lookup()?.filter;
+        let Some(filter) = part.in_memory() else { return self.probe_in_file(part, hash) };
         let Some(line) = filter::line(filter, hash) else { return Ok(FilterProbe::answered(true)) };
         prefetch(line.as_ptr());
         Ok(FilterProbe { line, hash })
@@ -57,16 +58,17 @@ impl Table {
     /// again in the read.
     #[inline]
     pub fn prefetch_key(&self, key: &[u8]) -> Option<usize> {
-        self.mapping.as_ref()?;
+        self.mapped_address?;
         self.find_block(Edge::Before(key)).ok().inspect(|&block| self.prefetch_block(block))
     }
 
     /// The first block that may hold a key after `edge`, or the number of blocks if none does.
     #[inline]
     pub(crate) fn find_block(&self, edge: EdgeRef<'_>) -> Result<usize> {
-        let Lookup::Resident { index, offsets, .. } = self.lookup()? else { return self.find_block_on_disk(edge) };
+        let part = &self.lookup()?.index;
+        let Some(index) = part.in_memory() else { return self.find_block_in_file(part, edge) };
         let approaching = |block: usize| {
-            let offsets = offsets.as_ptr().wrapping_add(block * OFFSET_BYTES);
+            let offsets = index.as_ptr().wrapping_add(self.index_len() + block * OFFSET_BYTES);
             (0..=index::FANOUT * OFFSET_BYTES / 64 + 1).for_each(|line| prefetch(offsets.wrapping_add(line * 64)));
         };
         let node = |number| index.get(index::u32_at(index, number)?..);
@@ -76,55 +78,69 @@ impl Table {
     /// Where a block is in the file.
     #[inline]
     pub(crate) fn block_range(&self, block: usize) -> Result<Range<u64>> {
-        let pair = match self.lookup()? {
-            Lookup::Resident { offsets, .. } => Cow::Borrowed(offsets.get(block * OFFSET_BYTES..).unwrap_or_default()),
-            Lookup::OnDisk => {
-                self.read_lookup(self.sections.offsets_start + block * OFFSET_BYTES, 2 * OFFSET_BYTES)?.into()
-            }
+        let (part, start) = (&self.lookup()?.index, self.index_len() + block * OFFSET_BYTES);
+        let pair = match part.in_memory() {
+            Some(index) => index.get(start..).and_then(<[u8]>::first_chunk).copied(),
+            None => part.read(self, start..start + 2 * OFFSET_BYTES)?.first_chunk().copied(),
         };
-        let &[a, b, c, d, e, f, g, h, i, j] = pair.first_chunk().ok_or_else(|| self.bad_index())?;
+        let [a, b, c, d, e, f, g, h, i, j] = pair.ok_or_else(|| self.bad_index())?;
         let range = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0])..u64::from_le_bytes([f, g, h, i, j, 0, 0, 0]);
         if range.start < range.end && range.end <= self.sections.data_len { Ok(range) } else { Err(self.bad_index()) }
     }
 
+    /// Whether the index gives the block's only key, so that the block need not be read for that.
+    #[inline]
+    pub(crate) fn is_large_block(&self, block: usize) -> Result<bool> {
+        Ok(self.lookup()?.large_blocks.binary_search(&block).is_ok())
+    }
+
+    /// The separator of one of the blocks.
+    pub(crate) fn separator(&self, block: usize) -> Result<Vec<u8>> {
+        let leaf = self.read_node(&self.lookup()?.index, index::leaf_of(block, self.sections.blocks))?;
+        index::separator(&leaf, block, self.sections.blocks).ok_or_else(|| self.bad_index())
+    }
+
+    #[inline]
+    fn index_len(&self) -> usize {
+        self.sections.offsets_start - self.sections.index_start
+    }
+
     #[inline(never)]
-    fn probe_on_disk(&self, hash: KeyHash) -> Result<FilterProbe<'_>> {
-        let Sections { filter_start, index_start, .. } = self.sections;
-        let lines = (index_start - filter_start) / filter::LINE_BYTES;
+    fn probe_in_file(&self, filter: &CheckedPart, hash: KeyHash) -> Result<FilterProbe<'_>> {
+        let lines = filter.len() / filter::LINE_BYTES;
         if lines == 0 {
             return Ok(FilterProbe::answered(true));
         }
-        let line =
-            self.read_lookup(filter_start + filter::line_of(hash, lines) * filter::LINE_BYTES, filter::LINE_BYTES)?;
+        let start = filter::line_of(hash, lines) * filter::LINE_BYTES;
+        let line = filter.read(self, start..start + filter::LINE_BYTES)?;
         Ok(FilterProbe::answered(line.first_chunk().is_none_or(|line| filter::may_contain(line, hash))))
     }
 
     #[inline(never)]
-    fn find_block_on_disk(&self, edge: EdgeRef<'_>) -> Result<usize> {
-        let Sections { index_start, offsets_start, blocks, .. } = self.sections;
+    fn find_block_in_file(&self, index: &CheckedPart, edge: EdgeRef<'_>) -> Result<usize> {
         let failure = Cell::new(None);
-        let read =
-            |start, len| self.read_lookup(index_start + start, len).map_err(|error| failure.set(Some(error))).ok();
-        let node = |number| {
-            let offsets = read(number * 4, 8)?;
-            let end = if number + 1 == index::node_count(blocks) {
-                offsets_start - index_start
-            } else {
-                index::u32_at(&offsets, 1)?
-            };
-            let start = index::u32_at(&offsets, 0)?;
-            read(start, end.checked_sub(start)?)
-        };
-        index::find(node, blocks, edge, &self.order, |_| {})
+        let node = |number| self.read_node(index, number).map_err(|error| failure.set(Some(error))).ok();
+        index::find(node, self.sections.blocks, edge, &self.order, |_| {})
             .ok_or_else(|| failure.take().unwrap_or_else(|| self.bad_index()))
     }
 
-    fn read_lookup(&self, start: usize, len: usize) -> Result<Vec<u8>> {
-        let (start, len) = (start as u64, len as u64);
-        if start + len > self.sections.lookup_len() {
-            return Err(self.bad_index());
+    fn read_node(&self, index: &CheckedPart, number: usize) -> Result<Excerpt> {
+        let offsets = index.read(self, number * 4..number * 4 + 8)?;
+        let is_last = number + 1 == index::node_count(self.sections.blocks);
+        let end = if is_last { Some(self.index_len()) } else { index::u32_at(&offsets, 1) };
+        let (start, end) = index::u32_at(&offsets, 0).zip(end).ok_or_else(|| self.bad_index())?;
+        index.read(self, start..end)
+    }
+
+    /// They are listed between the offsets of the nodes and the first node.
+    fn read_large_blocks(&self, index: &CheckedPart) -> Result<Box<[usize]>> {
+        let start = index::node_count(self.sections.blocks) * 4;
+        if start == 0 {
+            return Ok(Box::default());
         }
-        read(&*self.file, &self.path, self.sections.data_len + start, len)
+        let end = index::u32_at(&index.read(self, 0..4)?, 0).ok_or_else(|| self.bad_index())?;
+        let list = index.read(self, start..end)?;
+        Ok((0..).map_while(|at| index::u32_at(&list, at)).collect())
     }
 
     #[cold]
@@ -136,8 +152,19 @@ impl Table {
     fn lookup(&self) -> Result<&Lookup> {
         match self.lookup.get() {
             Some(lookup) => Ok(lookup),
-            None => self.load_lookup().map(|lookup| self.lookup.get_or_init(|| lookup)),
+            None => self.keep_lookup(),
         }
+    }
+
+    #[cold]
+    fn keep_lookup(&self) -> Result<&Lookup> {
+        let loaded = self.load_lookup()?;
+        Ok(self.lookup.get_or_init(|| {
+            // The cache has all that was free in the budget, and with no writes nothing would divide that anew.
+            let copied = [&loaded.filter, &loaded.index].into_iter().filter_map(CheckedPart::in_memory);
+            self.dir.cache.set_capacity(self.dir.cache.capacity().saturating_sub(copied.map(<[u8]>::len).sum()));
+            loaded
+        }))
     }
 
     /// The size of its filter and index.
@@ -145,55 +172,25 @@ impl Table {
         self.sections.lookup_len()
     }
 
-    /// Does for a mapped table what its first read would wait for. It reads with `pread`, so that a failing device is no
-    /// signal, and leaves any error for that read to find.
+    /// Does what the table's first read would wait for. It leaves any error for that read to find.
     pub fn load_lookup_ahead(&self) {
-        let Some(mapped) = self.mapped_lookup() else { return };
-        if self.lookup.get().is_none()
-            && self.lookup_bytes() <= LOADED_AHEAD_BYTES_MAX
-            && let Ok(file) = self.dir.env.fs.open(&self.path, Access::Sequential)
-            && let Ok(bytes) = read(&*file, &self.path, self.sections.data_len, self.lookup_bytes())
-            && self.verify_lookup(&bytes).is_ok()
-        {
-            _ = self.lookup.set(self.resident(&mapped));
-        }
+        _ = self.lookup();
     }
 
+    /// Reads the section from the file, and verifies it.
     #[cold]
     pub(crate) fn load_lookup(&self) -> Result<Lookup> {
-        let (start, len) = (self.sections.data_len, self.lookup_bytes());
-        let bytes = match self.mapped_lookup() {
-            Some(mapped) => {
-                self.file.will_need(start, len);
-                mapped
-            }
-            None => read(&*self.file, &self.path, start, len)?.into(),
-        };
-        self.verify_lookup(&bytes)?;
-        let has_room = self.is_mapped() || self.dir.index_memory.has_room_for(bytes.len());
-        Ok(if has_room { self.resident(&bytes) } else { Lookup::OnDisk })
-    }
-
-    fn mapped_lookup(&self) -> Option<Bytes> {
-        let start = self.sections.data_len;
-        Some(self.mapping.as_ref()?.slice(start as usize..(start + self.lookup_bytes()) as usize))
-    }
-
-    fn verify_lookup(&self, bytes: &[u8]) -> Result<()> {
-        let Sections { data_len, lookup_checksum, .. } = self.sections;
-        if !checksum::matches(lookup_checksum, checksum::placed(bytes, place(self.id, data_len))) {
-            return Err(Error::corruption("the checksum of the filter and index differs").at(&self.path, data_len));
+        let Sections { data_len, filter_start, index_start, lookup_checksum, .. } = self.sections;
+        let (filter_start, index_start) = (data_len + filter_start as u64, data_len + index_start as u64);
+        self.file.will_need(data_len, self.lookup_bytes());
+        let mut hasher = Xxh3Default::new();
+        let mut load = |range, priority| CheckedPart::load(self, range, priority, &mut hasher);
+        let _padding = load(data_len..filter_start, Priority::Index)?;
+        let filter = load(filter_start..index_start, Priority::Filter)?;
+        let index = load(index_start..data_len + self.lookup_bytes(), Priority::Index)?;
+        if !checksum::matches(lookup_checksum, checksum::place_hash(hasher.digest(), place(self.id, data_len))) {
+            return Err(lookup_damage(self, data_len));
         }
-        Ok(())
-    }
-
-    fn resident(&self, bytes: &Bytes) -> Lookup {
-        let Sections { filter_start, index_start, offsets_start, .. } = self.sections;
-        Lookup::Resident {
-            filter: bytes.slice(filter_start..index_start),
-            index: bytes.slice(index_start..offsets_start),
-            offsets: bytes.slice(offsets_start..),
-            _charge: (!self.is_mapped()).then(|| self.dir.index_memory.charge(bytes.len())),
-        }
+        Ok(Lookup { large_blocks: self.read_large_blocks(&index)?, filter, index })
     }
 }

@@ -2,33 +2,35 @@
 
 use std::cell::RefCell;
 
-use ebbdb_base::{Direction, Edge, EdgeRef, Error, Result, Version};
+use ebbdb_base::{Direction, Edge, EdgeRef, Error, Result, SeqNo, Version};
 
 use crate::block::BlockCursor;
-use crate::source::BlockSource;
+use crate::source::{BlockSource, release_if_huge};
 use crate::{BlockReads, ReadPattern, Table};
 
 /// A thread keeps this many readers' buffers, if they are no larger than this, so that a read allocates nothing.
-const SPARES_MAX: usize = 32;
-const SPARE_BYTES_MAX: usize = 32 << 10;
+const POOLED_READERS_MAX: usize = 32;
+const POOLED_BYTES_MAX: usize = 32 << 10;
 
 thread_local! {
     #[allow(clippy::vec_box, reason = "the boxes are what is reused")]
-    static SPARES: RefCell<Vec<Box<State>>> = const { RefCell::new(Vec::new()) };
+    static POOL: RefCell<Vec<Box<ReaderState>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A position in a table, with the contract of [`ebbdb_base::Cursor`].
 ///
 /// It does not hold the table, so one reader and its buffers serve many tables in turn. Between one seek and the
 /// next, every call must pass the same table.
-pub struct TableReader(Option<Box<State>>);
+pub struct TableReader(Option<Box<ReaderState>>);
 
 #[derive(Default)]
-struct State {
+struct ReaderState {
     cursor: BlockCursor,
     source: BlockSource,
     /// The serial of the table, and the block of it, that the cursor holds.
     loaded: Option<(u64, usize)>,
+    /// The large block that the reader is at, while it knows only the key.
+    deferred: Option<usize>,
     prepared: Option<Prepared>,
     /// Whether the last seek was to the block that it already held, as at the head of a queue.
     is_lingering: bool,
@@ -46,19 +48,19 @@ impl TableReader {
     /// A reader that is nowhere yet.
     #[inline]
     pub fn new(pattern: ReadPattern) -> Self {
-        let mut state = SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+        let mut state = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten().unwrap_or_default();
         state.source.pattern = pattern;
         state.loaded = state.loaded.filter(|_| pattern == ReadPattern::Lookups);
         Self(Some(state))
     }
 
     #[inline]
-    fn state(&self) -> &State {
+    fn state(&self) -> &ReaderState {
         self.0.as_ref().expect("taken only when dropped")
     }
 
     #[inline]
-    fn state_mut(&mut self) -> &mut State {
+    fn state_mut(&mut self) -> &mut ReaderState {
         self.0.as_mut().expect("taken only when dropped")
     }
 
@@ -72,9 +74,13 @@ impl TableReader {
     #[inline]
     pub fn find_in(&mut self, table: &Table, block: usize, key: &[u8]) -> Result<bool> {
         let state = self.state_mut();
-        Ok(block < table.sections.blocks
+        let is_found = block < table.sections.blocks
             && state.seek_in(table, block, Edge::Before(key))?
-            && table.order.compare(state.cursor.key(), key).is_eq())
+            && table.order.compare(state.cursor.key(), key).is_eq();
+        if is_found {
+            state.load_deferred(table)?;
+        }
+        Ok(is_found)
     }
 
     /// Finds the block for a seek and starts loading it. The next call must be that seek, which reports any error.
@@ -133,16 +139,21 @@ impl TableReader {
     pub fn step(&mut self, table: &Table, direction: Direction) -> Result<bool> {
         let state = self.state_mut();
         match direction {
-            Direction::Forward => {
-                while state.next_entry(table)? {
-                    if !state.cursor.has_newer() {
-                        return Ok(true);
-                    }
-                }
-                Ok(false)
-            }
+            Direction::Forward => state.next_key(table),
             Direction::Backward => Ok(state.rewind_to_newest(table)? && state.previous_key(table)?),
         }
+    }
+
+    /// Reads the current version, if a move has left it unread because it is large. Until then only the key is known.
+    #[inline]
+    pub fn load(&mut self, table: &Table) -> Result<()> {
+        self.state_mut().load_deferred(table)
+    }
+
+    /// Whether [`load`](Self::load) has anything to do.
+    #[inline(always)]
+    pub fn is_deferred(&self) -> bool {
+        self.state().deferred.is_some()
     }
 
     /// Goes to the next older version of this key, or stays and returns `false`.
@@ -152,7 +163,25 @@ impl TableReader {
         if !state.cursor.has_older() {
             return Ok(false);
         }
-        if state.next_entry(table)? && state.cursor.has_newer() { Ok(true) } else { Err(state.broken_chain(table)) }
+        if !state.next_in_block(table)? {
+            state.enter_older(table, state.block() + 1)?;
+        }
+        if state.cursor.has_newer() { Ok(true) } else { Err(state.broken_chain(table)) }
+    }
+
+    /// Passes the versions of this key that are newer than `seq`. Returns `false` if no other is left.
+    pub fn skip_newer(&mut self, table: &Table, seq: SeqNo) -> Result<bool> {
+        let state = self.state_mut();
+        while state.cursor.version().seq > seq {
+            if !state.cursor.has_older() {
+                return Ok(false);
+            }
+            if !state.next_in_block(table)? {
+                let block = state.first_block_reaching(table, seq)?;
+                state.enter_older(table, block)?;
+            }
+        }
+        Ok(true)
     }
 
     /// The current key.
@@ -176,12 +205,13 @@ impl TableReader {
     /// The current version.
     #[inline(always)]
     pub fn version(&self) -> Version<'_> {
+        debug_assert!(!self.is_deferred(), "a version is loaded before it is read");
         self.state().cursor.version()
     }
 
     /// Names the file and the current block in an error.
-    pub fn blame(&self, table: &Table, error: Error) -> Error {
-        self.state().blame(table, error)
+    pub fn locate(&self, table: &Table, error: Error) -> Error {
+        self.state().locate(table, error)
     }
 
     /// How it has come by its blocks since the last call.
@@ -201,34 +231,56 @@ impl Drop for TableReader {
     fn drop(&mut self) {
         let Some(mut state) = self.0.take() else { return };
         // It keeps its block, which the next seek often wants, as at the head of a queue.
-        state.prepared = None;
-        if state.source.release() + state.cursor.capacity() <= SPARE_BYTES_MAX {
-            let _ = SPARES.try_with(|spares| {
-                let mut spares = spares.borrow_mut();
-                if spares.len() < SPARES_MAX {
-                    spares.push(state);
+        (state.prepared, state.deferred) = (None, None);
+        if state.source.release() + state.cursor.capacity() <= POOLED_BYTES_MAX {
+            let _ = POOL.try_with(|pool| {
+                let mut pool = pool.borrow_mut();
+                if pool.len() < POOLED_READERS_MAX {
+                    pool.push(state);
                 }
             });
         }
     }
 }
 
-impl State {
+impl ReaderState {
     #[inline]
     fn block(&self) -> usize {
-        self.loaded.map_or(0, |(_, block)| block)
+        self.loaded.map(|(_, block)| block).or(self.deferred).unwrap_or(0)
     }
 
     #[inline]
-    fn load(&mut self, table: &Table, block: usize, stepping: Option<Direction>) -> Result<()> {
+    fn load_block(&mut self, table: &Table, block: usize, stepping: Option<Direction>) -> Result<()> {
         if self.loaded == Some((table.serial, block)) {
             return Ok(());
         }
-        self.loaded = None;
+        (self.loaded, self.deferred) = (None, None);
         self.source.load(table, block, stepping, &mut self.cursor.bytes)?;
-        self.cursor.open().map_err(|error| blame(table, block, error))?;
+        self.cursor.open().map_err(|error| locate(table, block, error))?;
         self.loaded = Some((table.serial, block));
         Ok(())
+    }
+
+    /// Goes to a large block without reading it.
+    #[cold]
+    fn defer(&mut self, table: &Table, block: usize) -> Result<()> {
+        self.cursor.show_only(&table.separator(block)?);
+        release_if_huge(&mut self.cursor.bytes);
+        (self.loaded, self.deferred) = (None, Some(block));
+        Ok(())
+    }
+
+    #[inline]
+    fn load_deferred(&mut self, table: &Table) -> Result<()> {
+        self.deferred.map_or(Ok(()), |block| self.load_large_block(table, block))
+    }
+
+    #[cold]
+    fn load_large_block(&mut self, table: &Table, block: usize) -> Result<()> {
+        let expected = self.cursor.key().to_vec();
+        self.load_block(table, block, None)?;
+        self.cursor.first().map_err(|error| self.locate(table, error))?;
+        if self.cursor.key() == expected { Ok(()) } else { Err(table.bad_index()) }
     }
 
     /// Goes to the entry after `edge`, if seeks keep to the block that it holds and that entry is near.
@@ -250,8 +302,11 @@ impl State {
                 return Ok(true);
             }
         }
-        self.load(table, block, None)?;
-        self.cursor.seek(edge, &table.order).map_err(|error| self.blame(table, error))
+        if table.is_large_block(block)? {
+            return self.defer(table, block).map(|()| table.order.is_after(self.cursor.key(), edge));
+        }
+        self.load_block(table, block, None)?;
+        self.cursor.seek(edge, &table.order).map_err(|error| self.locate(table, error))
     }
 
     /// Goes to the entry at which a cursor moving in `direction` comes into `block`, if there is such a block.
@@ -259,33 +314,90 @@ impl State {
         if block >= table.sections.blocks {
             return Ok(false);
         }
-        self.load(table, block, is_stepping.then_some(direction))?;
+        if table.is_large_block(block)? {
+            return self.defer(table, block).map(|()| true);
+        }
+        self.load_block(table, block, is_stepping.then_some(direction))?;
         let entered = if direction == Direction::Forward { self.cursor.first() } else { self.cursor.last() };
-        entered.map(|()| true).map_err(|error| self.blame(table, error))
+        entered.map(|()| true).map_err(|error| self.locate(table, error))
+    }
+
+    /// Goes to the start of `block`, where the versions of the current key must go on.
+    fn enter_older(&mut self, table: &Table, block: usize) -> Result<()> {
+        let has_entry = self.enter(table, block, Direction::Forward, block == self.block() + 1)?;
+        self.load_deferred(table)?;
+        if has_entry && self.cursor.has_newer() { Ok(()) } else { Err(self.broken_chain(table)) }
+    }
+
+    /// Of the later blocks with versions of the current key, the first that may have one up to `seq`.
+    fn first_block_reaching(&mut self, table: &Table, seq: SeqNo) -> Result<usize> {
+        // The blocks before `high` have nothing but this key.
+        let mut low = self.block() + 1;
+        let mut high = table.find_block(Edge::After(self.cursor.key()))?.min(table.sections.blocks - 1);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            self.enter(table, middle, Direction::Backward, false)?;
+            self.load_deferred(table)?;
+            if self.cursor.version().seq > seq && self.cursor.has_older() {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
     }
 
     #[inline]
-    fn next_entry(&mut self, table: &Table) -> Result<bool> {
-        Ok(self.cursor.next().map_err(|error| self.blame(table, error))?
-            || self.enter(table, self.block() + 1, Direction::Forward, true)?)
+    fn next_in_block(&mut self, table: &Table) -> Result<bool> {
+        self.cursor.next().map_err(|error| self.locate(table, error))
     }
 
     #[inline]
-    fn previous_entry(&mut self, table: &Table) -> Result<bool> {
-        Ok(self.cursor.previous().map_err(|error| self.blame(table, error))?
-            || self.enter(table, self.block().wrapping_sub(1), Direction::Backward, true)?)
+    fn previous_in_block(&mut self, table: &Table) -> Result<bool> {
+        self.cursor.previous().map_err(|error| self.locate(table, error))
+    }
+
+    /// The index leads past any blocks that have only older versions of the current key.
+    #[inline]
+    fn next_key(&mut self, table: &Table) -> Result<bool> {
+        loop {
+            if !self.next_in_block(table)? {
+                let mut next = self.block() + 1;
+                if self.deferred.is_some() || self.cursor.has_older() {
+                    next = next.max(table.find_block(Edge::After(self.cursor.key()))?);
+                }
+                if !self.enter(table, next, Direction::Forward, true)? {
+                    return Ok(false);
+                }
+            }
+            if !self.cursor.has_newer() {
+                return Ok(true);
+            }
+        }
     }
 
     /// From a key's newest version to that of the key before.
     #[inline]
     fn previous_key(&mut self, table: &Table) -> Result<bool> {
-        Ok(self.previous_entry(table)? && self.rewind_to_newest(table)?)
+        let has_entry = self.previous_in_block(table)?
+            || self.enter(table, self.block().wrapping_sub(1), Direction::Backward, true)?;
+        Ok(has_entry && self.rewind_to_newest(table)?)
     }
 
     #[inline]
     fn rewind_to_newest(&mut self, table: &Table) -> Result<bool> {
-        while self.cursor.has_newer() {
-            if !self.previous_entry(table)? || !self.cursor.has_older() {
+        while self.cursor.has_newer() || self.deferred.is_some() {
+            if !self.previous_in_block(table)? {
+                // The index leads to the block that has the newest version, where this key is the last.
+                let first = table.find_block(Edge::Before(self.cursor.key()))?;
+                if self.deferred == Some(first) {
+                    break;
+                }
+                if first >= self.block() || !self.enter(table, first, Direction::Backward, true)? {
+                    return Err(self.broken_chain(table));
+                }
+            }
+            if self.deferred.is_none() && !self.cursor.has_older() {
                 return Err(self.broken_chain(table));
             }
         }
@@ -294,16 +406,16 @@ impl State {
 
     #[cold]
     fn broken_chain(&self, table: &Table) -> Error {
-        self.blame(table, Error::corruption("a key's chain of versions is broken"))
+        self.locate(table, Error::corruption("a key's chain of versions is broken"))
     }
 
     #[cold]
-    fn blame(&self, table: &Table, error: Error) -> Error {
-        blame(table, self.block(), error)
+    fn locate(&self, table: &Table, error: Error) -> Error {
+        locate(table, self.block(), error)
     }
 }
 
 #[cold]
-fn blame(table: &Table, block: usize, error: Error) -> Error {
+fn locate(table: &Table, block: usize, error: Error) -> Error {
     error.at(&table.path, table.block_range(block).map_or(0, |range| range.start))
 }

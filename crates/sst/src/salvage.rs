@@ -100,15 +100,15 @@ impl Salvage {
 
     /// Puts the block at the front of `rest` in `cursor`, if one is there, and gives the length of its envelope.
     fn load_block(&self, rest: &[u8], offset: usize, cursor: &mut BlockCursor) -> Option<usize> {
-        let sealed = envelope::delimit(rest)?;
+        let stored = envelope::delimit(rest)?;
         // Any bytes can claim to be a long uncompressed block, so its layout is looked at before it is hashed.
-        if let (len, false, payload) = envelope::split(sealed).ok()?
+        if let (len, false, payload) = envelope::split(stored).ok()?
             && !BlockCursor::has_layout(&payload[..len])
         {
             return None;
         }
-        cursor.bytes.len = envelope::unseal(sealed, place(self.id, offset as u64), &mut cursor.bytes.padded).ok()?;
-        cursor.open().ok().map(|()| sealed.len())
+        cursor.bytes.len = envelope::open(stored, place(self.id, offset as u64), &mut cursor.bytes.padded).ok()?;
+        cursor.open().ok().map(|()| stored.len())
     }
 
     /// The lookup section and the footer, if they are damaged.
@@ -130,12 +130,12 @@ impl Salvage {
 /// its end too.
 fn find_summary(bytes: &[u8]) -> Option<(usize, (TableId, Sections, Summary))> {
     let magics = bytes.windows(TABLE.magic.len()).enumerate().rev().filter(|(_, window)| *window == TABLE.magic);
-    let mut unsealed = Vec::new();
+    let mut plain = Vec::new();
     magics.flat_map(|(at, _)| (at.saturating_sub(MAGIC_OFFSET_MAX)..at).rev()).find_map(|start| {
-        let sealed = envelope::delimit(&bytes[start..])?;
-        let len = envelope::unseal(sealed, start as u64, &mut unsealed).ok()?;
-        let (id, sections, summary) = summary::decode(&unsealed[..len], sealed.len()).ok()?;
+        let stored = envelope::delimit(&bytes[start..])?;
+        let len = envelope::open(stored, start as u64, &mut plain).ok()?;
+        let (id, sections, summary) = summary::decode(&plain[..len], stored.len()).ok()?;
         let is_in_place = sections.data_len + sections.lookup_len() == start as u64;
-        is_in_place.then_some((start + sealed.len(), (id, sections, summary)))
+        is_in_place.then_some((start + stored.len(), (id, sections, summary)))
     })
 }

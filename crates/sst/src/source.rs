@@ -1,14 +1,13 @@
 //! Gets blocks out of a file: from the cache, from the mapping, or by reading, ahead if the reader keeps going.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use ebbdb_base::platform::prefetch;
-use ebbdb_base::{Access, Direction, IoContext, ReadFile, Result};
+use ebbdb_base::{Access, Direction, Error, ReadFile, Result};
 
 use crate::block::BlockBytes;
 use crate::cache::BlockKey;
-use crate::table::place;
+use crate::table::{place, read_into};
 use crate::{Table, envelope};
 
 /// A reader that has gone this far block by block is a scan: it reads ahead, and adds nothing to the cache.
@@ -17,10 +16,10 @@ const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
 const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
 const CHEAP_BLOCK_BYTES_MAX: u64 = 1024;
 const PREFETCH_BYTES_MAX: usize = 2048;
-const PAGE_BYTES: u64 = 4096;
-/// No device answers sooner, and memory always does.
-const DEVICE_TIME_MIN: Duration = Duration::from_micros(10);
-const COLD_READS_EXPECTED: u8 = 16;
+/// A cold mapping is fetched page by page, so a block of several pages is worth a system call that asks for all.
+const ADVISED_BLOCK_BYTES_MIN: u64 = 8 << 10;
+/// A buffer is not kept for the next block if it is this large.
+const HUGE_BLOCK_BYTES: usize = 1 << 20;
 
 /// What a reader is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,7 +27,7 @@ pub enum ReadPattern {
     /// Gets, seeks and users' scans.
     #[default]
     Lookups,
-    /// One pass, as by a compaction. It reads with `pread`, so a failing device gives an error and not a signal.
+    /// One pass, as by a compaction. It reads with `pread`, in large pieces and with the kernel's own read-ahead.
     Streaming,
 }
 
@@ -54,7 +53,6 @@ pub(crate) struct BlockSource {
     /// The part of the file that has been read ahead: into `buffer`, or by the kernel under a mapping.
     window: Range<u64>,
     buffer: Vec<u8>,
-    cold_reads_expected: u8,
     stream: Option<Box<dyn ReadFile>>,
 }
 
@@ -70,13 +68,14 @@ impl BlockSource {
     ) -> Result<()> {
         let range = table.block_range(block)?;
         if self.serial != Some(table.serial) {
-            (self.serial, self.window, self.stream) = (Some(table.serial), 0..0, None);
+            self.turn_to(table);
         }
+        release_if_huge(into);
         self.scanned = if stepping.is_some() { self.scanned + (range.end - range.start) } else { 0 };
         let is_scan = self.scanned >= SCAN_BYTES_MIN || self.pattern == ReadPattern::Streaming;
 
         let key = BlockKey { table: table.number_in_cache, block: block as u64 };
-        let is_cheap = table.mapping.is_some() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
+        let is_cheap = table.is_mapped() && range.end - range.start <= CHEAP_BLOCK_BYTES_MAX;
         let fits = table.demand.is_some() && self.pattern == ReadPattern::Lookups && table.dir.cache.has_room_for_all();
         let is_popular = !is_scan && (fits || table.dir.cache.is_popular(key, is_cheap));
         if (fits || is_popular)
@@ -90,48 +89,60 @@ impl BlockSource {
         self.reads.bypasses += u64::from(is_bypass);
         self.reads.misses += u64::from(!is_bypass);
 
-        let offset = range.start;
-        let direction = stepping.unwrap_or(Direction::Forward);
-        let sealed = match &table.mapping {
-            Some(mapping) if self.pattern == ReadPattern::Lookups => {
-                if is_scan
-                    && self.move_window(table, &range, direction, (2 * self.scanned).min(MAPPED_READ_AHEAD_BYTES_MAX))
-                {
-                    table.file.will_need(self.window.start, self.window.end - self.window.start);
-                }
-                let sealed = &mapping[range.start as usize..range.end as usize];
-                prefetch_around(sealed, stepping);
-                if !is_scan && range.start / PAGE_BYTES != (range.end - 1) / PAGE_BYTES {
-                    self.bring_pages(table, &range, sealed);
-                }
-                sealed
+        let at_block = |error: Error| error.at(&table.path, range.start);
+        let place = place(table.id, range.start);
+        if range.end - range.start >= HUGE_BLOCK_BYTES as u64 {
+            *into = envelope::open_owned(self.read_alone(table, &range)?, place).map_err(at_block)?;
+            return Ok(());
+        }
+        let stored = match table.mapped_address {
+            Some(address) if self.pattern == ReadPattern::Lookups => {
+                prefetch_next(address, &range, stepping);
+                self.read_mapped(table, &range, stepping.filter(|_| is_scan))?
             }
             _ => {
                 let ahead = if is_scan { (2 * self.scanned).clamp(SCAN_BYTES_MIN, READ_AHEAD_BYTES_MAX) } else { 0 };
-                self.read(table, range, direction, ahead).map_err(|error| error.at(&table.path, offset))?
+                self.read_ahead(table, &range, stepping.unwrap_or(Direction::Forward), ahead)?
             }
         };
-        into.len = envelope::unseal(sealed, place(table.id, offset), &mut into.padded)
-            .map_err(|error| error.at(&table.path, offset))?;
+        into.len = envelope::open(stored, place, &mut into.padded).map_err(at_block)?;
         if is_popular {
             table.dir.cache.insert(key, &into.padded[..into.len]);
         }
         Ok(())
     }
 
-    /// A block in two pages would wait for the device twice. Asking for both at once takes a system call, so that is
-    /// done only while such blocks have lately had to wait.
-    #[inline(never)]
-    fn bring_pages(&mut self, table: &Table, range: &Range<u64>, sealed: &[u8]) {
-        let clock = &table.dir.env.clock;
-        let started = clock.monotonic();
-        if self.cold_reads_expected > 0 {
-            table.file.will_need(range.start, range.end - range.start);
+    fn turn_to(&mut self, table: &Table) {
+        (self.serial, self.window, self.stream) = (Some(table.serial), 0..0, None);
+        if self.pattern == ReadPattern::Streaming && table.is_mapped() {
+            // This fails for a reader beside a live writer once the name is gone. The mapping still serves then.
+            self.stream = table.dir.env.fs.open(&table.path, Access::Sequential).ok();
         }
-        std::hint::black_box(sealed.first().copied().zip(sealed.last().copied()));
-        let has_waited = clock.monotonic().saturating_sub(started) >= DEVICE_TIME_MIN;
-        self.cold_reads_expected =
-            if has_waited { COLD_READS_EXPECTED } else { self.cold_reads_expected.saturating_sub(1) };
+    }
+
+    /// Copies the block out of the mapping, where its bytes could change between their check and their use.
+    #[inline]
+    fn read_mapped(&mut self, table: &Table, range: &Range<u64>, scan: Option<Direction>) -> Result<&[u8]> {
+        let len = range.end - range.start;
+        if let Some(direction) = scan {
+            if self.move_window(table, range, direction, (2 * self.scanned).min(MAPPED_READ_AHEAD_BYTES_MAX)) {
+                table.file.will_need(self.window.start, self.window.end - self.window.start);
+            }
+        } else if len >= ADVISED_BLOCK_BYTES_MIN {
+            table.file.will_need(range.start, len);
+        }
+        let stored = front_of(&mut self.buffer, len);
+        table.read_into(stored, range.start)?;
+        Ok(stored)
+    }
+
+    /// Reads the block into a buffer of its own, with room after it.
+    #[cold]
+    fn read_alone(&self, table: &Table, range: &Range<u64>) -> Result<Vec<u8>> {
+        let (file, len) = (self.stream.as_ref().unwrap_or(&table.file), range.end - range.start);
+        let mut buffer = vec![0; len as usize + envelope::SLACK_BYTES];
+        file.will_need(range.start, len);
+        read_into(&**file, &table.path, &mut buffer[..len as usize], range.start).map(|()| buffer)
     }
 
     /// Moves the window to `range` and `ahead` bytes beyond, unless `range` is in it already.
@@ -146,19 +157,11 @@ impl BlockSource {
         true
     }
 
-    fn read(&mut self, table: &Table, range: Range<u64>, direction: Direction, ahead: u64) -> Result<&[u8]> {
-        if self.window.is_empty() && table.mapping.is_some() {
-            // This fails for a reader beside a live writer once the name is gone. The mapping still serves then.
-            self.stream = table.dir.env.fs.open(&table.path, Access::Sequential).ok();
-        }
-        if self.move_window(table, &range, direction, ahead) {
-            let len = (self.window.end - self.window.start) as usize;
-            if self.buffer.len() < len {
-                self.buffer = vec![0; len];
-            }
+    fn read_ahead(&mut self, table: &Table, range: &Range<u64>, direction: Direction, ahead: u64) -> Result<&[u8]> {
+        if self.move_window(table, range, direction, ahead) {
+            let window = front_of(&mut self.buffer, self.window.end - self.window.start);
             let file = self.stream.as_ref().unwrap_or(&table.file);
-            let read = file.read_exact_at(&mut self.buffer[..len], self.window.start);
-            read.trying("read", &table.path).inspect_err(|_| self.window = 0..0)?;
+            read_into(&**file, &table.path, window, self.window.start).inspect_err(|_| self.window = 0..0)?;
         }
         Ok(&self.buffer[(range.start - self.window.start) as usize..(range.end - self.window.start) as usize])
     }
@@ -170,14 +173,36 @@ impl BlockSource {
     }
 }
 
-/// After a jump, asks for the whole block at once. While stepping, asks for the one after it.
 #[inline]
-pub(crate) fn prefetch_around(sealed: &[u8], stepping: Option<Direction>) {
-    let len = sealed.len().min(PREFETCH_BYTES_MAX);
+fn front_of(buffer: &mut Vec<u8>, len: u64) -> &mut [u8] {
+    if buffer.len() < len as usize {
+        *buffer = vec![0; len as usize];
+    }
+    &mut buffer[..len as usize]
+}
+
+/// Frees a huge block that is no longer needed, so that a merge does not hold one for each of its sources.
+#[inline]
+pub(crate) fn release_if_huge(block: &mut BlockBytes) {
+    if block.padded.len() >= HUGE_BLOCK_BYTES {
+        *block = BlockBytes::default();
+    }
+}
+
+/// After a jump to `range` of the mapping at `address`, starts loading all of it. While stepping, the next block.
+#[inline]
+fn prefetch_next(address: usize, range: &Range<u64>, stepping: Option<Direction>) {
+    let len = ((range.end - range.start) as usize).min(PREFETCH_BYTES_MAX);
     let start = match stepping {
-        None => sealed.as_ptr(),
-        Some(Direction::Forward) => sealed.as_ptr_range().end,
-        Some(Direction::Backward) => sealed.as_ptr().wrapping_sub(len),
+        None => range.start,
+        Some(Direction::Forward) => range.end,
+        Some(Direction::Backward) => range.start.saturating_sub(len as u64),
     };
-    (0..len + 63).step_by(64).for_each(|at| prefetch(start.wrapping_add(at)));
+    prefetch_bytes(address + start as usize, len);
+}
+
+#[inline]
+pub(crate) fn prefetch_bytes(address: usize, len: usize) {
+    let lines = (0..len.min(PREFETCH_BYTES_MAX) + 63).step_by(64);
+    lines.for_each(|at| prefetch(std::ptr::without_provenance::<u8>(address + at)));
 }

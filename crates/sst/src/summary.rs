@@ -2,9 +2,9 @@
 
 use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::format::FileKind;
-use ebbdb_base::{Error, RangeDelete, Result, SeqNo, Span, TableId, Timestamp};
+use ebbdb_base::{Error, Result, SeqNo, Span, TableId, Timestamp};
 
-use crate::{KeySample, TimeSpread};
+use crate::{KeySample, StoredRangeDeletes, TimeSpread};
 
 pub(crate) const TABLE: FileKind = FileKind { magic: *b"ebbdbSST", name: "table" };
 /// The sealed summary's length, then the magic number.
@@ -24,7 +24,7 @@ pub struct Age {
 /// Figures about a table's contents. All are exact but the inside of the spreads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
-    /// The keys that its entries and range tombstones touch.
+    /// The keys that its entries and range tombstones touch. An edge beside a long key may lie a little further out.
     pub span: Span,
     /// The lowest and highest sequence numbers.
     pub seqs: (SeqNo, SeqNo),
@@ -51,7 +51,7 @@ pub struct Summary {
     /// Some of its keys.
     pub sample: KeySample,
     /// Its range tombstones, oldest first.
-    pub range_deletes: Vec<RangeDelete>,
+    pub range_deletes: StoredRangeDeletes,
     /// Where it belongs, in its writer's own encoding.
     pub origin: Vec<u8>,
 }
@@ -60,11 +60,10 @@ impl Summary {
     /// About how much memory an open table takes, with its entries in the catalog and the tree.
     pub(crate) fn footprint(&self) -> usize {
         const FIXED_BYTES: usize = 2048;
-        const RANGE_DELETE_BYTES: usize = 400;
         let key_bytes = |span: &Span| {
             [&span.start, &span.end].iter().filter_map(|edge| edge.borrowed().key()).map(<[u8]>::len).sum::<usize>()
         };
-        let deletes: usize = self.range_deletes.iter().map(|delete| RANGE_DELETE_BYTES + key_bytes(&delete.span)).sum();
+        let deletes = self.range_deletes.memory_bytes();
         FIXED_BYTES + key_bytes(&self.span) + size_of_val(self.sample.below(u32::MAX)) + self.origin.len() + deletes
     }
 }
@@ -105,11 +104,7 @@ pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec
     out.put_varint(age.unmerged_since.as_millis());
     out.put_varint(age.newest.as_millis());
     summary.sample.encode(&mut out);
-    out.put_varint(summary.range_deletes.len() as u64);
-    for delete in &summary.range_deletes {
-        out.put_span(&delete.span);
-        out.put_varint(delete.seq.0);
-    }
+    summary.range_deletes.encode(&mut out);
     out.put_bytes(&summary.origin);
     out
 }
@@ -141,22 +136,12 @@ pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sectio
         deadlines: TimeSpread::decode(input)?,
         age: Age { unmerged_since: input.time()?, newest: input.time()? },
         sample: KeySample::decode(input)?,
-        range_deletes: decode_range_deletes(input, stored_len)?,
+        range_deletes: StoredRangeDeletes::decode(input, stored_len)?,
         origin: input.bytes()?.to_vec(),
     };
     input.finish()?;
-    if ![sections.filter_start, sections.index_start, sections.offsets_start].is_sorted()
-        || !summary.range_deletes.is_sorted_by_key(|delete| delete.seq)
-    {
+    if ![sections.filter_start, sections.index_start, sections.offsets_start].is_sorted() {
         return Err(Error::corruption("the table's summary contradicts itself"));
     }
     Ok((id, sections, summary))
-}
-
-/// Only repeats compress to under a byte each. Unchecked, they would take many thousand times the file in memory.
-fn decode_range_deletes(input: &mut Decoder<'_>, stored_len: usize) -> Result<Vec<RangeDelete>> {
-    if input.clone().varint()? > stored_len as u64 {
-        return Err(Error::corruption("the table's summary claims more range deletes than it can hold"));
-    }
-    input.list(|input| Ok(RangeDelete { span: input.span()?, seq: input.seq()? }))
 }

@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ebbdb_base::{
-    Access, Bytes, Charge, Edge, Env, Error, IoContext, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result, Span,
-    TableId,
+    Access, Charge, Edge, Env, Error, IoContext, KeyOrder, MemoryAccount, RangeDeletes, ReadFile, Result, Span, TableId,
 };
 
 use crate::lookup::Lookup;
-use crate::source::prefetch_around;
+use crate::source::prefetch_bytes;
 use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
-use crate::writer::{KEYS_MAX, SEPARATOR_BYTES_MAX};
-use crate::{BlockCache, Summary, envelope};
+use crate::writer::{KEYS_MAX, RANGE_DELETES_MAX, SEPARATOR_BYTES_MAX};
+use crate::{BlockCache, StoredRangeDeletes, Summary, envelope};
 
 /// Smaller stored blocks decompress about as fast as they come out of a cache that the processor's does not hold.
 const LARGE_BLOCK_BYTES: u64 = 1536;
@@ -29,7 +28,7 @@ pub struct TableDir {
     pub access: Access,
     /// Where popular blocks are kept.
     pub cache: Arc<BlockCache>,
-    /// Counts the tables' summaries, and the indexes and filters of those that are not mapped.
+    /// Counts the tables' summaries, filters, indexes and range tombstones.
     pub index_memory: MemoryAccount,
 }
 
@@ -76,17 +75,14 @@ pub(crate) fn place(id: TableId, offset: u64) -> u64 {
 /// An open table, shared by all its readers.
 pub struct Table {
     pub(crate) lookup: OnceLock<Lookup>,
-    pub(crate) mapping: Option<Bytes>,
+    pub(crate) mapped_address: Option<usize>,
     pub(crate) sections: Sections,
     pub(crate) order: KeyOrder,
     pub(crate) id: TableId,
     /// Unique in this process, which an id is not if a directory was copied.
     pub(crate) serial: u64,
     pub(crate) number_in_cache: u64,
-    /// Indexed by the first read that needs them.
-    range_deletes: Option<Box<OnceLock<RangeDeletes>>>,
-    /// The positions of the range tombstones, by where they start, and for each the one so far that ends last.
-    reaches: OnceLock<Box<[(usize, usize)]>>,
+    range_deletes: Option<Box<RangeDeletes<StoredRangeDeletes>>>,
     pub(crate) dir: Arc<TableDir>,
     pub(crate) file: Box<dyn ReadFile>,
     pub(crate) path: PathBuf,
@@ -94,7 +90,7 @@ pub struct Table {
     _charge: Charge,
     /// What it would take in the cache, if its blocks are worth keeping there.
     pub(crate) demand: Option<Charge>,
-    /// Last, because Windows does not remove a file while it is mapped.
+    /// This comes last, so that the file is closed before it is removed.
     removal: OnceLock<Removal>,
 }
 
@@ -119,20 +115,20 @@ impl Table {
             let message = format!("the file holds another table, {id}");
             return Err(Error::corruption(message).at(&path, sections.data_len + sections.lookup_len()));
         }
-        let range_deletes = (!summary.range_deletes.is_empty()).then(Box::default);
+        let range_deletes = (!summary.range_deletes.is_empty())
+            .then(|| Box::new(RangeDeletes::new(summary.range_deletes.clone(), order.clone(), &dir.index_memory)));
         let has_large_blocks = sections.data_len > sections.blocks as u64 * LARGE_BLOCK_BYTES;
         Ok(Self {
             demand: has_large_blocks.then(|| dir.cache.demand.charge(summary.bytes.min(u32::MAX.into()) as usize)),
             _charge: dir.index_memory.charge(summary.footprint()),
             lookup: OnceLock::new(),
-            mapping: file.mapping(),
+            mapped_address: file.mapped_address(),
             sections,
             order,
             id,
             serial: SERIAL.fetch_add(1, Relaxed),
             number_in_cache: dir.cache.next_table(),
             range_deletes,
-            reaches: OnceLock::new(),
             dir: dir.clone(),
             file,
             path,
@@ -158,12 +154,14 @@ impl Table {
 
     /// Whether it is read through a memory mapping.
     pub fn is_mapped(&self) -> bool {
-        self.mapping.is_some()
+        self.mapped_address.is_some()
     }
 
     /// Whether its writer would have taken no more keys, whatever the size asked for.
     pub fn has_reached_a_limit(&self) -> bool {
-        self.summary.keys >= KEYS_MAX || self.sections.lookup_len() >= SEPARATOR_BYTES_MAX as u64
+        self.summary.keys >= KEYS_MAX
+            || self.sections.lookup_len() >= SEPARATOR_BYTES_MAX as u64
+            || self.summary.range_deletes.len() >= RANGE_DELETES_MAX / 2
     }
 
     /// What it holds.
@@ -174,33 +172,13 @@ impl Table {
 
     /// Its range tombstones, if it has any.
     #[inline]
-    pub fn range_deletes(&self) -> Option<&RangeDeletes> {
-        Some(self.range_deletes.as_ref()?.get_or_init(|| {
-            let mut set = RangeDeletes::new(self.order.clone());
-            self.summary.range_deletes.iter().for_each(|delete| set.push(delete.clone()));
-            set
-        }))
+    pub fn range_deletes(&self) -> Option<&RangeDeletes<StoredRangeDeletes>> {
+        self.range_deletes.as_deref()
     }
 
-    /// Whether any range tombstone, however new, covers the keys just after `edge`. It needs no index of them.
+    /// Whether any range tombstone, however new, covers the keys just after `edge`.
     pub fn has_range_delete_after(&self, edge: &Edge) -> bool {
-        let (order, span) = (&self.order, |at: usize| &self.summary.range_deletes[at].span);
-        let reaches = self.reaches.get_or_init(|| {
-            let mut starts: Vec<_> =
-                (0..self.summary.range_deletes.len()).map(|at| (order.rank(&span(at).start), at)).collect();
-            let start = |at: usize| span(at).start.borrowed();
-            starts.sort_unstable_by(|left, right| {
-                left.0.cmp(&right.0).then_with(|| order.compare_edges(start(left.1), start(right.1)))
-            });
-            let mut furthest = starts.first().map_or(0, |first| first.1);
-            let reach = |(_, at)| {
-                furthest = if order.precedes(&span(furthest).end, &span(at).end) { at } else { furthest };
-                (at, furthest)
-            };
-            starts.into_iter().map(reach).collect()
-        });
-        let started = reaches.partition_point(|&(at, _)| !order.precedes(edge, &span(at).start));
-        reaches[..started].last().is_some_and(|&(_, furthest)| order.precedes(edge, &span(furthest).end))
+        self.range_deletes().is_some_and(|deletes| deletes.covers_keys_after(edge.borrowed()))
     }
 
     /// Has the file removed when the last reader lets go of it.
@@ -233,11 +211,17 @@ impl Table {
     /// Starts bringing a mapped block from memory.
     #[inline]
     pub(crate) fn prefetch_block(&self, block: usize) {
-        if let Some(mapping) = self.mapping.as_ref().filter(|_| block < self.sections.blocks)
+        if let Some(address) = self.mapped_address.filter(|_| block < self.sections.blocks)
             && let Ok(range) = self.block_range(block)
         {
-            prefetch_around(&mapping[range.start as usize..range.end as usize], None);
+            prefetch_bytes(address + range.start as usize, (range.end - range.start) as usize);
         }
+    }
+
+    /// Fills `buffer` from the file. The caller must check the bytes.
+    #[inline]
+    pub(crate) fn read_into(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        read_into(&*self.file, &self.path, buffer, offset)
     }
 }
 
@@ -267,10 +251,14 @@ impl Drop for Removal {
     }
 }
 
-pub(crate) fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u8>> {
+#[inline]
+pub(crate) fn read_into(file: &dyn ReadFile, path: &Path, buffer: &mut [u8], offset: u64) -> Result<()> {
+    file.read_exact_at(buffer, offset).trying("read", path).map_err(|error| error.at(path, offset))
+}
+
+fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u8>> {
     let mut bytes = vec![0; len as usize];
-    file.read_exact_at(&mut bytes, offset).trying("read", path).map_err(|error| error.at(path, offset))?;
-    Ok(bytes)
+    read_into(file, path, &mut bytes, offset).map(|()| bytes)
 }
 
 pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, Summary)> {
@@ -284,8 +272,8 @@ pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId,
         .ok_or_else(|| Error::corruption("the footer is damaged").at(path, footer_start))?;
 
     let mut bytes = Vec::new();
-    let unsealed = envelope::unseal(&read(file, path, start, len)?, start, &mut bytes);
-    let (id, sections, summary) = unsealed
+    let opened = envelope::open(&read(file, path, start, len)?, start, &mut bytes);
+    let (id, sections, summary) = opened
         .and_then(|plain_len| summary::decode(&bytes[..plain_len], len as usize))
         .map_err(|error| error.at(path, start))?;
     if sections.data_len + sections.lookup_len() != start {

@@ -44,8 +44,9 @@ impl Table {
         let (mut previous_key, mut previous_block) = (Vec::new(), None);
         let mut has_key = reader.start(self, Direction::Forward)?;
         while has_key {
+            reader.load(self)?;
             let key = reader.key();
-            let fault = |what: &str| Err(reader.blame(self, Error::corruption(what)));
+            let fault = |what: &str| Err(reader.locate(self, Error::corruption(what)));
             if keys > 0 && self.order.compare(&previous_key, key).is_ge() {
                 return fault("keys are out of order");
             }
@@ -72,7 +73,7 @@ impl Table {
             loop {
                 let version = reader.version();
                 if version.seq > newer || version.seq < summary.seqs.0 {
-                    return Err(reader.blame(self, Error::corruption("sequence numbers are out of order")));
+                    return Err(reader.locate(self, Error::corruption("sequence numbers are out of order")));
                 }
                 newer = version.seq;
                 entries += 1;

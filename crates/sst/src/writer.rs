@@ -12,18 +12,27 @@ use ebbdb_base::{
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::block::{BlockBuilder, BlockSizer};
-use crate::envelope::Sealer;
+use crate::envelope::BlockEncoder;
 use crate::index::IndexBuilder;
 use crate::sample::KeySampler;
 use crate::summary::{self, OFFSET_BYTES, Sections, TABLE};
 use crate::table::{Removal, place};
 use crate::times::TimeSampler;
-use crate::{Age, Summary, TableDir, TableFile, filter};
+use crate::{Age, StoredRangeDeletes, Summary, TableDir, TableFile, filter};
 
 /// Whole, aligned huge pages, which lets the kernel cache and map the file in huge pages too.
 const WRITE_BYTES: usize = HUGE_PAGE_BYTES;
 /// An entry this large starts a block, so that reading a small neighbour does not decompress it.
 const LARGE_ENTRY_BYTES: usize = 4096;
+/// A value this large has a block to itself, whose key the index gives, so that cursors can pass it unread.
+const LARGE_VALUE_BYTES: usize = 64 << 10;
+/// Keys are stored again where blocks and tables end. Those longer than this are cut short there if they can be, and
+/// otherwise the blocks and tables are made so many times as long as the keys.
+const LONG_KEY_BYTES: usize = 1024;
+const BLOCK_TO_SEPARATOR_RATIO: usize = 4;
+const TABLE_TO_EDGE_RATIO: u64 = 16;
+/// A table should have no more range tombstones than this, since the first read that meets one indexes them all.
+pub const RANGE_DELETES_MAX: usize = 1 << 14;
 /// These bound a writer's memory, and keep the lookup section within its 32-bit offsets.
 pub(crate) const KEYS_MAX: u64 = 1 << 21;
 pub(crate) const SEPARATOR_BYTES_MAX: usize = 64 << 20;
@@ -56,15 +65,20 @@ pub struct TableWriter {
     output: Output,
     removal: Removal,
     block: BlockBuilder,
+    /// Set while the block has a large value, which has been written already. It has hashed what was written.
+    large_block: Option<Box<Xxh3Default>>,
     sizer: BlockSizer,
-    sealer: Sealer,
+    encoder: BlockEncoder,
     index: IndexBuilder,
     block_offsets: Vec<u8>,
+    /// The last of those offsets.
+    block_start: u64,
     hashes: Vec<KeyHash>,
     last_key: Vec<u8>,
     /// Whether a put or delete of the last key has been added.
     is_shadowing: bool,
     summary: Summary,
+    range_deletes: Vec<RangeDelete>,
     sampler: KeySampler,
     written: TimeSampler,
     deadlines: TimeSampler,
@@ -84,6 +98,21 @@ impl Output {
         self.flushed + self.buffer.len() as u64
     }
 
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        bytes.chunks(WRITE_BYTES).try_for_each(|piece| {
+            self.buffer.extend_from_slice(piece);
+            self.flush_whole_pages()
+        })
+    }
+
+    #[inline]
+    fn flush_whole_pages(&mut self) -> Result<()> {
+        match self.buffer.len() / WRITE_BYTES {
+            0 => Ok(()),
+            pages => self.flush(pages * WRITE_BYTES),
+        }
+    }
+
     fn flush(&mut self, len: usize) -> Result<()> {
         self.checksum.update(&self.buffer[..len]);
         self.file.append(&self.buffer[..len]).trying("write", &self.path)?;
@@ -93,6 +122,12 @@ impl Output {
         self.buffer.shrink_to(2 * WRITE_BYTES);
         Ok(())
     }
+}
+
+/// The index holds the whole key of a large value, so that must be a small part of the entry.
+#[inline]
+fn is_large(key: &[u8], value: &[u8]) -> bool {
+    value.len() >= LARGE_VALUE_BYTES && value.len() >= BLOCK_TO_SEPARATOR_RATIO * key.len()
 }
 
 impl TableWriter {
@@ -109,10 +144,12 @@ impl TableWriter {
             output: Output { file, path, buffer: Vec::new(), flushed: 0, checksum: Xxh3Default::new() },
             removal,
             block: BlockBuilder::default(),
+            large_block: None,
             sizer: BlockSizer::default(),
-            sealer: Sealer::default(),
+            encoder: BlockEncoder::default(),
             index: IndexBuilder::default(),
             block_offsets: Vec::new(),
+            block_start: 0,
             hashes: Vec::new(),
             last_key: Vec::new(),
             is_shadowing: false,
@@ -130,21 +167,35 @@ impl TableWriter {
                 deadlines: Default::default(),
                 age: Age::default(),
                 sample: Default::default(),
-                range_deletes: Vec::new(),
+                range_deletes: Default::default(),
                 origin: Vec::new(),
             },
+            range_deletes: Vec::new(),
             sampler: KeySampler::default(),
             written: TimeSampler::default(),
             deadlines: TimeSampler::default(),
         })
     }
 
-    /// Whether the next key should go to another table, for tables of about `target_bytes`.
+    /// Whether `next_key` should go to another table, for tables of about `target_bytes`.
     #[inline]
-    pub fn is_full(&self, target_bytes: u64) -> bool {
-        self.output.offset() >= target_bytes
+    pub fn is_full_before(&self, next_key: &[u8], target_bytes: u64) -> bool {
+        let is_worth_an_edge = || {
+            let edge_bytes = self.cut_before(next_key).len();
+            edge_bytes <= LONG_KEY_BYTES || self.output.offset() >= TABLE_TO_EDGE_RATIO * edge_bytes as u64
+        };
+        (self.output.offset() >= target_bytes && is_worth_an_edge())
             || self.summary.keys >= KEYS_MAX
             || self.index.size() >= SEPARATOR_BYTES_MAX
+    }
+
+    /// A key before which to end the table: `next_key`, or as much of a long one as sorts after the last key.
+    pub fn cut_before<'k>(&self, next_key: &'k [u8]) -> &'k [u8] {
+        if self.can_shorten(next_key) {
+            &next_key[..next_key.len().min(common_prefix_len(&self.last_key, next_key) + 1)]
+        } else {
+            next_key
+        }
     }
 
     /// The key that was added last, if any was.
@@ -161,13 +212,12 @@ impl TableWriter {
         } else if self.compare_to_last(key, shared).is_le() {
             return Err(Error::invalid(format!("keys must rise strictly in the order {:?}", self.order)));
         }
-        if self.should_end_block(key.len() + version.value.len()) {
-            self.index.add(&self.last_key, Some(key), &self.order);
-            self.end_block()?;
+        if self.should_end_block(key, shared, version.value) {
+            self.end_block(Some(key))?;
         }
-        self.block.add(key, shared, false, version);
         self.last_key.clear();
         self.last_key.extend_from_slice(key);
+        self.add_entry(shared, false, version)?;
         let hash = KeyHash::of(key);
         self.hashes.push(hash);
         self.sampler.add(hash, version.kind);
@@ -181,11 +231,12 @@ impl TableWriter {
     pub fn add_older(&mut self, version: &Version<'_>) -> Result<()> {
         self.block.continue_key();
         // Each block starts with a whole key, so under a long key blocks must be long too.
-        if self.should_end_block(version.value.len()) && self.block.is_full(2 * self.last_key.len()) {
-            self.index.add(&self.last_key, None, &self.order);
-            self.end_block()?;
+        let is_long_enough = self.block.is_full(2 * self.last_key.len());
+        let is_due = self.block.is_full(self.sizer.target_bytes()) || version.value.len() >= LARGE_ENTRY_BYTES;
+        if self.is_at_large_value(&self.last_key, version.value) || (is_due && is_long_enough) {
+            self.end_block(None)?;
         }
-        self.block.add(&self.last_key, self.last_key.len(), true, version);
+        self.add_entry(self.last_key.len(), true, version)?;
         self.count(version);
         Ok(())
     }
@@ -193,7 +244,7 @@ impl TableWriter {
     /// Adds a range tombstone, in any order.
     pub fn add_range_delete(&mut self, delete: RangeDelete) {
         self.count_seq(delete.seq);
-        self.summary.range_deletes.push(delete);
+        self.range_deletes.push(delete);
     }
 
     /// Sets [`Summary::origin`].
@@ -210,10 +261,43 @@ impl TableWriter {
         }
     }
 
+    fn can_shorten(&self, key: &[u8]) -> bool {
+        key.len() > LONG_KEY_BYTES && self.order.is_bytewise()
+    }
+
+    /// Whether the last entry or the next has a large value.
     #[inline]
-    fn should_end_block(&self, next_bytes: usize) -> bool {
-        self.block.is_full(self.sizer.target_bytes())
-            || (next_bytes >= LARGE_ENTRY_BYTES && self.block.entry_count() > 0)
+    fn is_at_large_value(&self, key: &[u8], value: &[u8]) -> bool {
+        self.large_block.is_some() || is_large(key, value)
+    }
+
+    /// The next entry's key shares `shared` bytes with the last.
+    #[inline]
+    fn should_end_block(&self, key: &[u8], shared: usize, value: &[u8]) -> bool {
+        let separator_bytes = if self.order.is_bytewise() { shared } else { self.last_key.len() };
+        let is_due = self.block.is_full(self.sizer.target_bytes()) || key.len() + value.len() >= LARGE_ENTRY_BYTES;
+        let is_worth_a_separator =
+            || separator_bytes <= LONG_KEY_BYTES || self.block.is_full(BLOCK_TO_SEPARATOR_RATIO * separator_bytes);
+        self.block.entry_count() > 0 && (self.is_at_large_value(key, value) || (is_due && is_worth_a_separator()))
+    }
+
+    /// Adds a version of the last key.
+    #[inline]
+    fn add_entry(&mut self, shared: usize, has_newer: bool, version: &Version<'_>) -> Result<()> {
+        if is_large(&self.last_key, version.value) {
+            return self.add_large_entry(has_newer, version);
+        }
+        self.block.add(&self.last_key, shared, has_newer, version);
+        Ok(())
+    }
+
+    #[cold]
+    fn add_large_entry(&mut self, has_newer: bool, version: &Version<'_>) -> Result<()> {
+        self.note_block_start();
+        let rest_len = self.block.add_without_value(&self.last_key, has_newer, version);
+        let hasher = self.encoder.encode_front(version.value, rest_len, |bytes| self.output.write(bytes))?;
+        self.large_block = Some(Box::new(hasher));
+        Ok(())
     }
 
     #[inline]
@@ -242,43 +326,85 @@ impl TableWriter {
         }
     }
 
-    fn end_block(&mut self) -> Result<()> {
+    fn note_block_start(&mut self) {
+        self.block_start = self.output.offset();
+        self.block_offsets.extend_from_slice(&self.block_start.to_le_bytes()[..OFFSET_BYTES]);
+    }
+
+    /// The block's separator lies before `next_key`. With none, it is the last key.
+    fn end_block(&mut self, next_key: Option<&[u8]>) -> Result<()> {
+        if let Some(mut hasher) = self.large_block.take() {
+            self.index.add_large(&self.last_key);
+            self.block.finish(|rest| {
+                hasher.update(rest);
+                self.output.write(rest)
+            })?;
+            let sum = checksum::place_hash(hasher.digest(), place(self.id, self.block_start));
+            return self.output.write(&sum.to_le_bytes());
+        }
+        self.index.add(&self.last_key, next_key, &self.order);
         self.sizer.observe(&self.block);
-        let offset = self.output.offset();
-        self.block_offsets.extend_from_slice(&offset.to_le_bytes()[..OFFSET_BYTES]);
-        self.block.finish(|block| self.sealer.seal(block, place(self.id, offset), &mut self.output.buffer));
-        match self.output.buffer.len() / WRITE_BYTES {
-            0 => Ok(()),
-            pages => self.output.flush(pages * WRITE_BYTES),
+        self.note_block_start();
+        let place = place(self.id, self.block_start);
+        self.block.finish(|block| self.encoder.encode(block, place, &mut self.output.buffer));
+        self.output.flush_whole_pages()
+    }
+
+    /// The keys that begin as `key` does, if it is long. The edges of those are short.
+    fn short_span_around(&self, key: &[u8]) -> Option<Span> {
+        self.can_shorten(key).then(|| Span::with_prefix(&key[..LONG_KEY_BYTES]))
+    }
+
+    /// Moves the edges beside long keys out to short ones, as far as `room` allows.
+    fn shorten_span(&mut self, room: &Span) {
+        let around = |edge: &Edge| self.short_span_around(edge.borrowed().key()?);
+        let (first, last) = (around(&self.summary.span.start), around(&self.summary.span.end));
+        if let Some(first) = first {
+            self.summary.span.start = self.order.later(&first.start, &room.start).clone();
+        }
+        if let Some(last) = last {
+            self.summary.span.end = self.order.earlier(&last.end, &room.end).clone();
         }
     }
 
     /// Completes the table and syncs it.
-    pub fn finish(mut self, age: Age) -> Result<SyncedTable> {
+    pub fn finish(self, age: Age) -> Result<SyncedTable> {
+        self.finish_within(age, None)
+    }
+
+    /// As [`finish`](Self::finish). The table's span may take in more of `room` than its keys, if that makes it shorter.
+    pub fn finish_within(mut self, age: Age, room: Option<&Span>) -> Result<SyncedTable> {
         if self.summary.keys > 0 {
-            self.index.add(&self.last_key, None, &self.order);
-            self.end_block()?;
+            let beyond = self.short_span_around(&self.last_key).map(|span| span.end);
+            self.end_block(beyond.as_ref().and_then(|edge| edge.borrowed().key()))?;
             self.summary.span.end = Edge::After(&self.last_key[..]).owned();
+        }
+        if let Some(room) = room {
+            self.shorten_span(room);
         }
         let sections = self.write_lookup()?;
 
-        let mut summary = Summary {
+        let (order, spans) = (&self.order, self.range_deletes.iter().map(|delete| &delete.span));
+        let (start, end) = spans.fold((&self.summary.span.start, &self.summary.span.end), |(start, end), span| {
+            (order.earlier(start, &span.start), order.later(end, &span.end))
+        });
+        let summary = Summary {
+            span: Span { start: start.clone(), end: end.clone() },
             age,
             sample: self.sampler.finish(),
             written: self.written.finish(),
             deadlines: self.deadlines.finish(),
+            range_deletes: StoredRangeDeletes::pack(self.range_deletes),
             ..self.summary
         };
-        let (order, spans) = (&self.order, summary.range_deletes.iter().map(|delete| &delete.span));
-        let (start, end) = spans.fold((&summary.span.start, &summary.span.end), |(start, end), span| {
-            (order.earlier(start, &span.start), order.later(end, &span.end))
-        });
-        summary.span = Span { start: start.clone(), end: end.clone() };
-        summary.range_deletes.sort_by_cached_key(|delete| delete.seq);
         let mut output = self.output;
         let summary_start = output.offset();
         // The summary's checksum leaves out the id, so that another table can be told from a damaged one.
-        Sealer::default().seal(&summary::encode(self.id, &sections, &summary), summary_start, &mut output.buffer);
+        BlockEncoder::default().encode(
+            &summary::encode(self.id, &sections, &summary),
+            summary_start,
+            &mut output.buffer,
+        );
         let summary_len = output.offset() - summary_start;
         output.buffer.extend_from_slice(&summary_len.to_le_bytes());
         output.buffer.extend_from_slice(&TABLE.magic);

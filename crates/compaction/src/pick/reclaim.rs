@@ -123,8 +123,10 @@ fn range_deleted(tree: &Tree, moment: &Moment<'_>, at: usize, slice: &Slice) -> 
         return None;
     }
     let stride = deletes.len().div_ceil(SAMPLES);
-    let sample =
-        deletes.iter().rev().step_by(stride).filter_map(|delete| delete.span.intersection(slice.span(), &tree.order));
+    let sample = (0..deletes.len())
+        .rev()
+        .step_by(stride)
+        .filter_map(|at| deletes.get(at).span.intersection(slice.span(), &tree.order));
     let hidden: u64 = sample
         .map(|span| under(tree, at, &span).map(|older| older.mean_bytes_in(&span, &tree.order)).sum::<u64>())
         .sum();

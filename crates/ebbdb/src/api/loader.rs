@@ -55,6 +55,7 @@ impl Loader {
         };
         let output =
             RunWriter::new(engine.compaction_dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
+                .starting_at(Edge::Min)
                 .growing(engine.tuning.table_sizes());
         Ok(Self { output, jitter: tree.ttl().ttl().and(tree.settings().jitter), family, failure: None })
     }
@@ -96,7 +97,7 @@ impl Loader {
         if stamp == Stamp::Timeless && kind != Kind::Delete && self.jitter.is_some() {
             stamp = Stamp::Written(jittered(self.family.db().now(), self.jitter, KeyHash::of(key)));
         }
-        if self.output.is_table_full() {
+        if self.output.is_full_before(key) {
             self.family.db().engine().status.check_writable()?;
         }
         let added = self.output.add(key, &Version { seq: UNNUMBERED, kind, stamp, value });

@@ -55,7 +55,7 @@ pub struct MemoryUse {
     pub write_buffer_budget_bytes: u64,
     /// Unflushed writes, and flushed ones that open cursors still hold.
     pub write_buffer_bytes: u64,
-    /// The summaries of open tables, and the indexes and filters of those that are not mapped.
+    /// The summaries of open tables, and those of their filters and indexes that there is room for.
     pub table_bytes: u64,
     /// About what running flushes, compactions and uploads hold, what is kept ready for the next writes, and what the
     /// application has reserved.

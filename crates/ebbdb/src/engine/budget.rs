@@ -24,7 +24,7 @@ pub(crate) struct MemoryBudget {
     pub(crate) cache: Arc<BlockCache>,
     /// Memtables: open, sealed, or kept by cursors.
     pub(crate) memtables: MemoryAccount,
-    /// The summaries of open tables, and the indexes and filters of those that are not mapped.
+    /// The summaries of open tables, and those of their filters and indexes that there is room for.
     pub(crate) tables: MemoryAccount,
     /// The buffers of flushes, compactions and uploads.
     pub(crate) working: MemoryAccount,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ebbdb_base::{Bytes, Direction, Edge, EdgeRef, Error, Result, Span, Stamp};
+use ebbdb_base::{Bytes, Direction, Edge, EdgeRef, Error, Result, SeqNo, Span, Stamp};
 use ebbdb_compaction::{Lens, Merge, Operands, Verdict};
 
 use super::source::Source;
@@ -157,6 +157,7 @@ impl Cursor {
         if Arc::ptr_eq(&view, &walk.scope.view) && walk.scope.layer.is_none() && reader.layer().is_none() {
             (walk.scope.lens, walk.place) = (lens, Place::Unset);
             walk.merge.forget_covers();
+            walk.merge.sources_mut().iter_mut().for_each(|source| source.set_reader(lens.seq));
         } else {
             let (view, layer) = (Arc::clone(&view), reader.layer().cloned());
             *self = Self::new(Ok(Scope { view, lens, layer, ..walk.scope.clone() }));
@@ -271,15 +272,20 @@ impl Walk {
     fn resolve(&mut self) -> Result<bool> {
         self.operands.clear();
         let deleted_below = self.merge.deleted_below(self.scope.lens.seq);
+        self.merge.load()?;
         let has_base = loop {
             let version = self.merge.version();
-            match self.scope.lens.judge(&version, deleted_below) {
+            let has_version = match self.scope.lens.judge(&version, deleted_below) {
                 Verdict::Value => break true,
                 Verdict::Absent => break false,
-                Verdict::Operand => self.operands.push(&version),
-                Verdict::Skip => {}
-            }
-            if !self.merge.older()? {
+                Verdict::Operand => {
+                    self.operands.push(&version);
+                    self.merge.older()?
+                }
+                Verdict::Skip if version.seq > self.scope.lens.seq => self.merge.skip_newer(self.scope.lens.seq)?,
+                Verdict::Skip => self.merge.older()?,
+            };
+            if !has_version {
                 break false;
             }
         };
@@ -297,9 +303,10 @@ impl Walk {
     fn pass_dead_keys(&mut self, direction: Direction, mut until_asking: usize) -> Result<()> {
         let may_remember = self.scope.prefix.is_none();
         let mut entrance = None;
-        let (mut walked, mut jumps) = (0, 0);
+        let (mut walked, mut jumps, mut covered) = (0, 0, 0);
         loop {
             let Scope { family, lens, layer, .. } = &self.scope;
+            covered += usize::from(self.merge.deleted_below(lens.seq) != SeqNo(0));
             let mut exit = None;
             if until_asking == 0 {
                 until_asking = DEAD_KEYS_BETWEEN_ASKING;
@@ -325,6 +332,9 @@ impl Walk {
             }
         }
 
+        if covered > 0 {
+            self.merge.sources_mut().iter().for_each(|source| source.note_covered_keys(covered));
+        }
         let Scope { family, lens, span, layer, .. } = &self.scope;
         // Extending a known span pays sooner than adding one.
         let threshold = if jumps == 0 { family.dead_spans.threshold } else { family.dead_spans.threshold / 8 + 1 };

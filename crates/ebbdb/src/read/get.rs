@@ -7,28 +7,24 @@ use ebbdb_base::{KeyHash, Result, SeqNo, Version};
 use ebbdb_compaction::{Lens, Operands, Verdict};
 use ebbdb_manifest::Slice;
 use ebbdb_sst::{FilterProbe, ReadPattern, Table, TableReader};
+use smallvec::SmallVec;
 
 use super::{Layer, toll};
 use crate::engine::{FamilyState, View};
 use crate::monitor::{ReadTally, Reads};
 
-const FEW_PROBES: usize = 12;
-/// Enough for a family that expires in windows.
-const PROBES_MAX: usize = 32;
-/// After this many gets in a row have ended in the oldest run, its index is searched while the filters are on their way.
-const STREAK_MIN: u8 = 3;
+/// This many filters are asked before any answer is needed, so that their cache misses overlap.
+const PROBES_AT_ONCE: usize = 32;
 const OPERANDS_UNFOLDED_MAX: usize = 32;
 /// A folded value takes no more memory than its operands' headers did, so a list that grows is not copied over and over.
 const FOLDED_BYTES_PER_OPERAND: usize = 24;
 
 /// A thread keeps the buffers of its last merge if they are no larger than this, so that the next allocates nothing.
-const SPARE_BYTES_MAX: usize = 16 << 10;
+const REUSED_BYTES_MAX: usize = 16 << 10;
 
 thread_local! {
-    /// How many of this thread's gets in a row have ended in the oldest run.
-    static STREAK: Cell<u8> = const { Cell::new(0) };
-    static SPARE_OPERANDS: Cell<Operands> = Cell::default();
-    static SPARE_VALUE: Cell<Vec<u8>> = Cell::default();
+    static REUSED_OPERANDS: Cell<Operands> = Cell::default();
+    static REUSED_VALUE: Cell<Vec<u8>> = Cell::default();
 }
 
 /// Starts the cache misses of a later [`Get`].
@@ -47,17 +43,13 @@ pub(crate) struct Lead<'a> {
 }
 
 impl<'a> Lead<'a> {
-    #[inline]
-    fn in_slice(slice: &'a Slice, key: &[u8]) -> Option<Self> {
-        slice.table().prefetch_key(key).map(|block| Self { slice, block })
-    }
-
     /// Goes on from [`prefetch`], once its cache misses have had time to end.
     #[inline]
     pub(crate) fn to(view: &'a View, key: &[u8], hash: KeyHash) -> Option<Self> {
         let mut slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
         let may_hold = |table: &Table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain);
-        Self::in_slice(slices.find(|slice| may_hold(slice.table()))?, key)
+        let slice = slices.find(|slice| may_hold(slice.table()))?;
+        slice.table().prefetch_key(key).map(|block| Self { slice, block })
     }
 }
 
@@ -65,10 +57,9 @@ impl<'a> Lead<'a> {
 pub(crate) fn has_changed(view: &View, key: &[u8], since: SeqNo) -> Result<bool> {
     let hash = KeyHash::of(key);
     for memtable in &view.memtables {
-        let deleted = memtable.with_range_deletes(|deletes| deletes.covering_seq(key, SeqNo::MAX));
-        if let Some(newest) = memtable.versions(key, hash).next().map(|version| version.seq).max(deleted)
-            && newest != SeqNo(0)
-        {
+        let written = memtable.versions(key, hash).next().map_or(SeqNo(0), |version| version.seq);
+        let newest = written.max(memtable.covering_seq(key, SeqNo::MAX));
+        if newest != SeqNo(0) {
             return Ok(newest > since);
         }
     }
@@ -84,6 +75,26 @@ pub(crate) fn has_changed(view: &View, key: &[u8], since: SeqNo) -> Result<bool>
         }
     }
     Ok(false)
+}
+
+/// The one slice of a run that may hold a key, and the question to its filter.
+struct Candidate<'a> {
+    slice: &'a Slice,
+    /// `None` if the filter could not be read. The search of the table then decides, or fails too.
+    probe: Option<FilterProbe<'a>>,
+}
+
+impl Candidate<'_> {
+    #[inline]
+    fn may_hold_key(&self) -> bool {
+        self.probe.is_none_or(FilterProbe::may_contain)
+    }
+}
+
+/// The version that settles a key, under any operands.
+enum Base<'a> {
+    Value(&'a [u8]),
+    Absent,
 }
 
 /// One key, read as of one moment.
@@ -136,10 +147,10 @@ impl<'a> Get<'a> {
     pub(crate) fn run<T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         let Self { view, lens, key, .. } = *self;
         for memtable in &view.memtables {
-            self.note_tombstone(
-                memtable.with_range_deletes(|deletes| deletes.covering_seq(key, lens.seq)).unwrap_or_default(),
-            );
-            for version in memtable.versions(key, hash) {
+            self.note_tombstone(memtable.covering_seq(key, lens.seq));
+            let mut versions = memtable.versions(key, hash);
+            versions.skip_newer(lens.seq);
+            for version in versions {
                 if let Some(base) = self.offer(&version) {
                     return self.finish(base, read);
                 }
@@ -147,59 +158,34 @@ impl<'a> Get<'a> {
         }
 
         toll::charge(self.family, view, toll::GET_BYTES);
-        // A family at rest is often one run, which need not pay for room for many probes.
-        match view.tree.runs.len() {
-            1 => self.in_tables::<1, T>(hash, read),
-            ..=FEW_PROBES => self.in_tables::<FEW_PROBES, T>(hash, read),
-            _ => self.in_tables::<PROBES_MAX, T>(hash, read),
-        }
+        self.in_tables(hash, read)
     }
 
-    /// Asks `PROBES` filters before any answer is needed, so that their cache misses overlap.
     #[inline]
-    fn in_tables<const PROBES: usize, T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+    fn in_tables<T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         let Self { view, lens, key, .. } = *self;
-        let streak = STREAK.replace(0);
-        for runs in view.tree.runs.chunks(PROBES) {
-            let mut probes = [None; PROBES];
-            for (probe, run) in probes.iter_mut().zip(runs) {
-                *probe = run.slice_near(key).map(|slice| (slice, slice.table().probe(hash).ok()));
+        for runs in view.tree.runs.chunks(PROBES_AT_ONCE) {
+            let mut candidates = SmallVec::<[Candidate<'_>; PROBES_AT_ONCE]>::new();
+            for slice in runs.iter().filter_map(|run| run.slice_near(key)) {
+                candidates.push(Candidate { slice, probe: slice.table().probe(hash).ok() });
             }
-            // Operands that expire are never folded, so they lie in many runs, and all are needed.
-            if PROBES > 1 && view.operator.is_some() && self.family.is_timed() {
-                let hits = probes[..runs.len()]
-                    .iter()
-                    .flatten()
-                    .filter(|(_, probe)| probe.is_some_and(FilterProbe::may_contain));
-                hits.for_each(|(slice, _)| _ = slice.table().prefetch_key(key));
+            // Operands that expire are never folded, so they lie in many runs, and all of those blocks will be needed.
+            if view.operator.is_some() && candidates.len() > 1 && self.family.is_timed() {
+                let hits = candidates.iter().filter(|candidate| candidate.may_hold_key());
+                hits.for_each(|hit| _ = hit.slice.table().prefetch_key(key));
             }
-            let oldest = probes[runs.len() - 1].map(|(slice, _)| slice);
-            let lead = self.lead.or_else(|| Lead::in_slice(oldest.filter(|_| streak >= STREAK_MIN)?, key));
-            for (run, probe) in runs.iter().zip(&probes) {
-                let Some((slice, probe)) = *probe else { continue };
-                // A tombstone hides all that is in older sources.
+            for candidate @ Candidate { slice, .. } in &candidates {
+                // A range tombstone hides all that is in older sources.
                 if self.deleted_below != SeqNo(0) {
-                    return self.finish(None, read);
+                    return self.finish(Base::Absent, read);
                 }
-                if run.has_range_deletes() {
-                    self.note_tombstone(slice.covering_seq(key, lens.seq));
-                }
-                // A probe that failed fails again in `find`.
-                if probe.is_some_and(|probe| !probe.may_contain()) {
+                self.note_tombstone(slice.covering_seq(key, lens.seq));
+                if !candidate.may_hold_key() {
                     self.tally.add(Reads::FilterSkips, 1);
                     continue;
                 }
                 let mut reader = TableReader::new(ReadPattern::Lookups);
-                let mut has_version = match lead.filter(|lead| std::ptr::eq(lead.slice, slice)) {
-                    Some(lead) => reader.find_in(slice.table(), lead.block, key)?,
-                    None => reader.find(slice.table(), key)?,
-                };
-                if has_version && oldest.is_some_and(|oldest| std::ptr::eq(oldest, slice)) {
-                    STREAK.set(streak.saturating_add(1));
-                }
-                self.tally.add(Reads::TableSearches, 1);
-                self.tally.add(Reads::FilterFalsePositives, (!has_version).into());
-                self.tally.add_blocks(reader.take_block_reads());
+                let mut has_version = self.search(slice, &mut reader)?;
                 while has_version {
                     if let Some(base) = self.offer(&slice.adjust(reader.version())) {
                         return self.finish(base, read);
@@ -208,7 +194,21 @@ impl<'a> Get<'a> {
                 }
             }
         }
-        self.finish(None, read)
+        self.finish(Base::Absent, read)
+    }
+
+    /// Takes `reader` to the newest version in `slice` that is not too new, and says whether there is one.
+    #[inline]
+    fn search(&mut self, slice: &Slice, reader: &mut TableReader) -> Result<bool> {
+        let has_key = match self.lead.filter(|lead| std::ptr::eq(lead.slice, slice)) {
+            Some(lead) => reader.find_in(slice.table(), lead.block, self.key)?,
+            None => reader.find(slice.table(), self.key)?,
+        };
+        let has_version = has_key && slice.skip_newer(reader, self.lens.seq)?;
+        self.tally.add(Reads::TableSearches, 1);
+        self.tally.add(Reads::FilterFalsePositives, (!has_key).into());
+        self.tally.add_blocks(reader.take_block_reads());
+        Ok(has_version)
     }
 
     #[inline]
@@ -218,35 +218,36 @@ impl<'a> Get<'a> {
 
     /// Takes the next older version. If that settles the key, returns the value under the operands.
     #[inline]
-    fn offer<'v>(&mut self, version: &Version<'v>) -> Option<Option<&'v [u8]>> {
+    fn offer<'v>(&mut self, version: &Version<'v>) -> Option<Base<'v>> {
         match self.lens.judge(version, self.deleted_below) {
             Verdict::Skip => None,
             Verdict::Operand => {
                 if self.operands.is_empty() {
-                    self.operands = SPARE_OPERANDS.try_with(Cell::take).unwrap_or_default();
+                    self.operands = REUSED_OPERANDS.try_with(Cell::take).unwrap_or_default();
                 }
                 self.operands.push(version);
                 None
             }
-            Verdict::Value => Some(Some(version.value)),
-            Verdict::Absent => Some(None),
+            Verdict::Value => Some(Base::Value(version.value)),
+            Verdict::Absent => Some(Base::Absent),
         }
     }
 
     #[inline]
-    fn finish<T>(&mut self, base: Option<&[u8]>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+    fn finish<T>(&mut self, base: Base<'_>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let base = if let Base::Value(value) = base { Some(value) } else { None };
         if self.operands.is_empty() {
             return Ok(base.map(read));
         }
-        let mut merged = SPARE_VALUE.try_with(Cell::take).unwrap_or_default();
+        let mut merged = REUSED_VALUE.try_with(Cell::take).unwrap_or_default();
         self.operands.merge(self.view.require_operator()?, self.key, base, &mut merged)?;
         self.is_worth_folding =
             self.operands.len() >= OPERANDS_UNFOLDED_MAX.max(merged.len() / FOLDED_BYTES_PER_OPERAND);
         let outcome = read(&merged);
-        if self.operands.capacity() + merged.capacity() <= SPARE_BYTES_MAX {
+        if self.operands.capacity() + merged.capacity() <= REUSED_BYTES_MAX {
             self.operands.clear();
-            _ = SPARE_OPERANDS.try_with(|spare| spare.set(std::mem::take(&mut self.operands)));
-            _ = SPARE_VALUE.try_with(|spare| spare.set(merged));
+            _ = REUSED_OPERANDS.try_with(|reused| reused.set(std::mem::take(&mut self.operands)));
+            _ = REUSED_VALUE.try_with(|reused| reused.set(merged));
         }
         Ok(Some(outcome))
     }

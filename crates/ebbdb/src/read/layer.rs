@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ebbdb_base::{Cursor, Direction, Edge, EdgeRef, KeyHash, SeqNo, Version};
 use ebbdb_memtable::{Memtable, MemtableCursor};
 
-/// A draft's writes to one family, as of some moment. They have numbers of the draft's own.
+/// An uncommitted batch's writes to one family, as of some moment. The batch numbers them itself.
 #[derive(Clone)]
 pub(crate) struct Layer {
     pub(crate) table: Arc<Memtable>,
@@ -23,14 +23,29 @@ impl Layer {
     }
 
     fn shows(&self, seq: SeqNo) -> bool {
+        self.skip_target(seq).is_none()
+    }
+
+    /// If the write `seq` is hidden: the number to skip to, above which the writes up to that one are all hidden.
+    pub(super) fn skip_target(&self, seq: SeqNo) -> Option<SeqNo> {
+        if seq > self.through {
+            return Some(self.through);
+        }
         let undone = self.undone.as_deref().map_or(&[][..], Vec::as_slice);
-        let next = undone.get(undone.partition_point(|range| range.end <= seq));
-        seq <= self.through && next.is_none_or(|range| seq < range.start)
+        let range = undone.get(undone.partition_point(|range| range.end <= seq))?;
+        (range.start <= seq).then(|| SeqNo(range.start.0.saturating_sub(1)))
     }
 
     /// The writes to `key`, newest first.
     pub(super) fn versions(&self, key: &[u8], hash: KeyHash) -> impl Iterator<Item = Version<'_>> + use<'_> {
-        self.table.versions(key, hash).filter(|version| self.shows(version.seq))
+        let mut versions = self.table.versions(key, hash);
+        std::iter::from_fn(move || {
+            loop {
+                let version = versions.next()?;
+                let Some(target) = self.skip_target(version.seq) else { return Some(version) };
+                versions.skip_newer(target);
+            }
+        })
     }
 
     /// The edge just short of its first key between `from` and `to`, if it has one there.

@@ -33,7 +33,23 @@ impl Source {
         sources.extend(view.memtables.iter().map(|memtable| in_memory(memtable, None)));
         let runs = view.tree.runs.iter().filter(|run| run.reaches_into(span));
         sources.extend(runs.map(|run| Self::Run(RunCursor::new(run.clone(), ReadPattern::Lookups))));
+        sources.iter_mut().for_each(|source| source.set_reader(lens.seq));
         sources
+    }
+
+    /// Lets a memtable's cursor leave out what range tombstones hide from a reader at `seq`.
+    #[inline]
+    pub(super) fn set_reader(&mut self, seq: SeqNo) {
+        if let Self::Memory(memory) = self {
+            memory.cursor.set_reader(seq);
+        }
+    }
+
+    /// Says that the merge has had to pass so many keys under range tombstones.
+    pub(super) fn note_covered_keys(&self, count: usize) {
+        if let Self::Memory(memory) = self {
+            memory.cursor.table().note_covered_keys(count);
+        }
     }
 }
 
@@ -63,6 +79,25 @@ impl Cursor for Source {
     #[inline(always)]
     fn step(&mut self, direction: Direction) -> Result<bool> {
         either!(self.as_mut(), cursor => cursor.step(direction))
+    }
+
+    #[inline(always)]
+    fn load(&mut self) -> Result<()> {
+        either!(self.as_mut(), cursor => cursor.load())
+    }
+
+    fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
+        if let Self::Memory(memory) = self
+            && let InMemory { cursor, layer: Some((layer, _)) } = &mut **memory
+        {
+            while let Some(target) = layer.skip_target(cursor.version().seq) {
+                if !cursor.skip_newer(target)? {
+                    return Ok(false);
+                }
+            }
+            return Ok(true);
+        }
+        either!(self.as_mut(), cursor => cursor.skip_newer(seq))
     }
 
     #[inline]

@@ -76,6 +76,7 @@ impl Repair<'_> {
         let (mut versions, mut values) = (Vec::new(), Vec::new());
         let mut has_key = input.seek(Edge::Min, Direction::Forward)?;
         while has_key {
+            input.load()?;
             let mut has_version = true;
             while has_version {
                 let Version { seq, kind, stamp, value } = input.version();

@@ -70,10 +70,10 @@ impl Repair<'_> {
             return Ok(Vec::new());
         };
         let summary = found.summary.as_ref();
-        let clip = |delete: &RangeDelete| {
+        let clip = |delete: RangeDelete| {
             Some(RangeDelete { span: delete.span.intersection(&piece.span, order)?, seq: delete.seq })
         };
-        let deletes = summary.iter().flat_map(|summary| &summary.range_deletes).filter_map(clip).collect();
+        let deletes = summary.iter().flat_map(|summary| summary.range_deletes.iter()).filter_map(clip).collect();
         let age = summary.map_or(Age { unmerged_since: self.wall, newest: self.wall }, |summary| summary.age);
         let origin = Origin {
             loaded_after: piece.seq_override.map(|seq| SeqNo(seq.0.saturating_sub(1))),

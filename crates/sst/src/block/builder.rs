@@ -3,17 +3,19 @@
 use ebbdb_base::Version;
 use ebbdb_base::codec::Encode;
 
-use super::{COLUMNS, ENTRIES_MAX, HAS_NEWER, HAS_OLDER, TAG, TIME};
+use super::{COLUMNS, ENTRIES_MAX, HAS_NEWER, HAS_OLDER, TAG, TIME, VALUE_LEN};
 
 /// What a row is taken to cost while a block fills.
 const ROW_BYTES_GUESS: usize = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct BlockBuilder {
     /// The values, and in the end the whole block.
     bytes: Vec<u8>,
     suffixes: Vec<u8>,
     rows: Vec<[u64; COLUMNS]>,
+    /// The length of a value that the caller writes in front of the block by itself.
+    omitted_bytes: usize,
 }
 
 impl BlockBuilder {
@@ -51,9 +53,18 @@ impl BlockBuilder {
         self.rows.push([shared as u64, key.len() as u64, version.value.len() as u64, tag.into(), version.seq.0, time]);
     }
 
+    /// Makes the block's only entry, but for its value. Gives the length of all that follows the value.
+    pub(crate) fn add_without_value(&mut self, key: &[u8], has_newer: bool, version: &Version<'_>) -> usize {
+        self.add(key, 0, has_newer, &Version { value: &[], ..*version });
+        self.omitted_bytes = version.value.len();
+        self.rows[0][VALUE_LEN] = version.value.len() as u64;
+        // The tag may yet change, but it always takes one byte.
+        self.clone().finish(<[u8]>::len)
+    }
+
     /// Completes the block, lends it to `consume`, and starts another.
     pub(crate) fn finish<T>(&mut self, consume: impl FnOnce(&[u8]) -> T) -> T {
-        let values_len = self.bytes.len();
+        let values_len = self.bytes.len() + std::mem::take(&mut self.omitted_bytes);
         self.bytes.extend_from_slice(&self.suffixes);
         self.narrow_unused_times();
         let (mut least, mut most) = ([u64::MAX; COLUMNS], [0; COLUMNS]);

@@ -146,6 +146,14 @@ impl BlockCursor {
         self.layout.parse(&self.bytes.padded[..self.bytes.len])
     }
 
+    /// Shows `key` with no block behind it, so that every move within a block fails.
+    pub(crate) fn show_only(&mut self, key: &[u8]) {
+        (self.layout.count, self.tag, self.place) = (0, 0, Place::default());
+        reserve(&mut self.key, key.len());
+        self.key[..key.len()].copy_from_slice(key);
+        self.key_len = key.len();
+    }
+
     #[inline]
     pub(crate) fn key(&self) -> &[u8] {
         self.key.get(..self.key_len).unwrap_or_default()

@@ -4,7 +4,7 @@
 //! then a block is built at the largest size and also compressed in pieces, to see what each smaller size would cost.
 
 use super::BlockBuilder;
-use crate::envelope::Sealer;
+use crate::envelope::BlockEncoder;
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
 const LARGEST: usize = SIZES[SIZES.len() - 1];
@@ -25,7 +25,7 @@ pub(crate) struct BlockSizer {
     entries: f64,
     chosen: usize,
     piece: Vec<u8>,
-    sealed: Vec<u8>,
+    encoded: Vec<u8>,
 }
 
 impl BlockSizer {
@@ -52,18 +52,18 @@ impl BlockSizer {
         const DECAY: f64 = 0.875;
         // Only the front of a huge entry is tried.
         let contents = block.contents().map(|part| &part[..part.len().min(4 * LARGEST)]);
-        let mut sealer = Sealer::default();
+        let mut encoder = BlockEncoder::default();
         for (size, cost) in SIZES.iter().zip(&mut self.costs) {
             let pieces = (LARGEST / size).min(block.entry_count());
-            self.sealed.clear();
+            self.encoded.clear();
             for at in 0..pieces {
                 self.piece.clear();
                 for part in contents {
                     self.piece.extend_from_slice(&part[part.len() * at / pieces..part.len() * (at + 1) / pieces]);
                 }
-                sealer.seal(&self.piece, 0, &mut self.sealed);
+                encoder.encode(&self.piece, 0, &mut self.encoded);
             }
-            *cost = *cost * DECAY + (self.sealed.len() + pieces * BLOCK_OVERHEAD_BYTES) as f64;
+            *cost = *cost * DECAY + (self.encoded.len() + pieces * BLOCK_OVERHEAD_BYTES) as f64;
         }
         self.entries = self.entries * DECAY + block.entry_count() as f64;
         let allowed = self.costs[SIZES.len() - 1] * (1.0 + SHARE_ALLOWED) + self.entries * BYTES_ALLOWED_PER_ENTRY;

@@ -58,6 +58,7 @@ fn random_entries(shape: &Shape, order: &KeyOrder, rng: &mut Rng) -> Vec<Entry> 
 fn assert_at(reader: &mut TableReader, table: &Table, has_key: bool, expected: Option<&Entry>, depth: usize) {
     assert_eq!(has_key, expected.is_some());
     let Some((key, versions)) = expected else { return };
+    reader.load(table).unwrap();
     for (at, version) in versions.iter().enumerate().take(depth) {
         assert_eq!((reader.key(), reader.version()), (&key[..], version.borrowed()));
         assert_eq!(reader.older(table).unwrap(), at + 1 < versions.len());
