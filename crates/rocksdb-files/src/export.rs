@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use crate::compression::Compression;
 use crate::entry::{Entries, Entry, Tag, kind};
-use crate::files::{check_empty, draft_of, publish};
+use crate::files::{check_empty, draft_of, number_in, publish};
 use crate::stock::comparator_name;
 use crate::table::TableWriter;
 use crate::ttl;
@@ -101,10 +101,11 @@ impl Export {
         Self { env, ..self }
     }
 
-    /// Writes the files to `dir`, which must be absent or empty, telling `progress` how many entries are done. After an
-    /// error it removes them.
+    /// Writes the files to `dir`, which must be absent, empty, or hold an export that did not finish. It tells
+    /// `progress` how many entries are done. After an error it removes the files.
     pub fn write(&self, dir: impl AsRef<Path>, mut progress: impl FnMut(u64)) -> Result<Vec<ExportedFamily>> {
         let dir = dir.as_ref();
+        self.remove_unfinished(dir)?;
         check_empty(&self.env, dir, &[])?;
         self.env.create_dirs(dir)?;
         let mut exported = Vec::new();
@@ -117,7 +118,23 @@ impl Export {
         written.map(|()| exported)
     }
 
+    /// An export that was killed has left the draft of its index, which it creates first.
+    fn remove_unfinished(&self, dir: &Path) -> Result<()> {
+        let (names, draft) = (self.env.names_in(dir)?, draft_of(EXPORT_INDEX));
+        if !names.contains(&draft) || names.iter().any(|name| name == EXPORT_INDEX) {
+            return Ok(());
+        }
+        let is_table = |name: &&String| {
+            name.split_once('-')
+                .is_some_and(|(family, file)| number_in(family, "", "").and(number_in(file, "", ".sst")).is_some())
+        };
+        names.iter().filter(is_table).chain([&draft]).try_for_each(|name| self.env.remove_if_present(&dir.join(name)))
+    }
+
     fn write_all(&self, dir: &Path, exported: &mut Vec<ExportedFamily>, progress: &mut dyn FnMut(u64)) -> Result<()> {
+        let draft = dir.join(draft_of(EXPORT_INDEX));
+        self.env.fs.create_new(&draft).trying("create", &draft)?;
+        self.env.sync_dir(dir)?;
         let snapshot = self.db.snapshot();
         let mut done = 0;
         for (number, family) in self.families.iter().enumerate() {

@@ -10,6 +10,8 @@ use ebbdb_base::IoContext;
 
 pub(crate) const CURRENT: &str = "CURRENT";
 pub(crate) const LOCK: &str = "LOCK";
+/// A new ext4 volume has this directory, and only root can remove it.
+const LOST_AND_FOUND: &str = "lost+found";
 
 /// The number in a name such as `000017.log` or `OPTIONS-000005`.
 pub(crate) fn number_in(name: &str, prefix: &str, suffix: &str) -> Option<u64> {
@@ -65,7 +67,11 @@ pub(crate) fn check_empty(env: &Env, dir: &Path, tolerated: &[&str]) -> Result<(
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         names => names.trying("list", dir)?,
     };
-    match names.iter().filter(|name| !tolerated.iter().any(|tolerated| name == tolerated)).min() {
+    match names
+        .iter()
+        .filter(|name| !tolerated.iter().chain([&LOST_AND_FOUND]).any(|tolerated| name == tolerated))
+        .min()
+    {
         Some(name) => Err(Error::invalid(format!("the directory is not empty: it holds {name:?}")).in_file(dir)),
         None => Ok(()),
     }

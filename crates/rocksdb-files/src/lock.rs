@@ -1,4 +1,4 @@
-//! RocksDB's `LOCK`. It is an `fcntl` lock, which the `flock` that ebbdb takes does not see.
+//! RocksDB's `LOCK`. It is an `fcntl` lock, which on Linux's local file systems ebbdb's `flock` does not see.
 #![allow(unsafe_code, clippy::disallowed_methods, reason = "`Fs` has no such lock, and no simulated RocksDB holds one")]
 
 use std::fs::File;

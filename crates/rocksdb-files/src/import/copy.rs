@@ -8,9 +8,10 @@ use std::time::Duration;
 use std::{mem, panic, thread};
 
 use ebbdb::env::Env;
-use ebbdb::{Db, Error, ErrorKind, Family, FamilyOptions, Progress, Result, Stamp};
+use ebbdb::{Db, Error, ErrorKind, Family, FamilyOptions, Loader, Progress, Result, Stamp, Style};
 use ebbdb_base::IoContext;
 
+use super::ages::Ages;
 use super::plan::{FamilyPlan, Plan};
 use super::write_behind::WriteBehind;
 use super::{Imported, ImportedFamily, Note};
@@ -24,7 +25,8 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const DATABASE_MEMORY_BYTES: usize = 64 << 20;
 
 enum Message {
-    Entries(Pairs<Stamp>),
+    /// Each has the time and the sequence number of its last write.
+    Entries(Pairs<(Stamp, u64)>),
     EndOfFamily,
 }
 
@@ -42,8 +44,11 @@ impl Plan<'_> {
         let comparators: BTreeMap<_, _> =
             self.families.values().map(|plan| (plan.name.clone(), plan.comparator.clone())).collect();
         let db = builder.comparators_by_family(move |family| comparators.get(family)?.clone()).open_or_create(dir)?;
-        let targets: Vec<_> =
-            self.families.values().map(|plan| Ok((create(&db, plan)?, plan.ttl))).collect::<Result<_>>()?;
+        let targets: Vec<_> = self
+            .families
+            .values()
+            .map(|plan| Ok((create(&db, plan)?, plan.ttl, plan.ages.clone().unwrap_or_default())))
+            .collect::<Result<_>>()?;
         let (meter, total_bytes) = (Meter::default(), self.source_bytes());
         let mut report = |done_bytes: u64| progress(Progress { done_bytes: done_bytes.min(total_bytes), total_bytes });
         let imported = thread::scope(|scope| {
@@ -51,8 +56,9 @@ impl Plan<'_> {
             let reader = thread::Builder::new().name("ebb-import".to_owned());
             let reader =
                 reader.spawn_scoped(scope, || self.read(dir, &meter, sender)).trying("start a thread for", dir)?;
-            let loaded =
-                targets.iter().map(|(family, ttl)| load(family, *ttl, &receiver, &mut || report(meter.bytes())));
+            let loaded = targets
+                .iter()
+                .map(|(family, ttl, ages)| load(family, *ttl, ages, &receiver, &mut || report(meter.bytes())));
             let loaded: Result<Vec<_>> = loaded.collect();
             drop(receiver);
             match (reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), loaded) {
@@ -83,9 +89,9 @@ impl Plan<'_> {
             let runs = unflushed.remove(&id).into_iter().flatten().chain(runs).collect();
             let merge = Merge::new(scratch.narrow(runs, &order)?, &source.env, &order, meter)?;
             let mut chunk = Pairs::default();
-            let resolved = resolve(merge, &meaning, (source, limits, meter), |key, value, stamp| {
+            let resolved = resolve(merge, &meaning, (source, limits, meter), |key, value, stamp, seq| {
                 ebbdb_base::check_sizes(key, value)?;
-                chunk.push(key, value, stamp);
+                chunk.push(key, value, (stamp, seq));
                 if chunk.bytes() < CHUNK_BYTES {
                     return Ok(());
                 }
@@ -102,29 +108,33 @@ impl Plan<'_> {
 }
 
 fn create(db: &Db, plan: &FamilyPlan) -> Result<Family> {
-    db.family(&plan.name, FamilyOptions::default().comparator(plan.order.name()).ttl(plan.ttl))
+    // Any other style would merge the runs. The limits are left to the program, so that the import drops nothing.
+    let style = plan.ages.as_ref().map(|_| Style::Fifo { max_bytes: None, max_age: None });
+    db.family(&plan.name, FamilyOptions::default().comparator(plan.order.name()).ttl(plan.ttl).style(style))
 }
 
 fn load(
     family: &Family,
     ttl: Option<Duration>,
+    ages: &Ages,
     messages: &Receiver<Message>,
     report: &mut dyn FnMut(),
 ) -> Result<ImportedFamily> {
-    let (mut loader, now) = (family.loader()?, family.db().now());
+    let mut loaders = (0..ages.runs()).map(|_| family.loader()).collect::<Result<Vec<_>>>()?;
+    let now = family.db().now();
     let mut imported = ImportedFamily { name: family.name().to_owned(), entries: 0, expired: 0, ttl };
     loop {
         let chunk = match messages.recv_timeout(REPORT_INTERVAL) {
             Ok(Message::Entries(chunk)) => chunk,
-            Ok(Message::EndOfFamily) => return loader.finish().map(|()| imported),
+            Ok(Message::EndOfFamily) => return Loader::finish_all(loaders).map(|()| imported),
             Err(RecvTimeoutError::Timeout) => Pairs::default(),
             Err(RecvTimeoutError::Disconnected) => return Err(abandoned()),
         };
-        for (key, value, stamp) in chunk.iter() {
+        for (key, value, (stamp, seq)) in chunk.iter() {
             if matches!((stamp, ttl), (Stamp::Written(written), Some(ttl)) if written.plus(ttl) <= now) {
                 imported.expired += 1;
             } else {
-                loader.put_stamped(key, value, stamp)?;
+                loaders[ages.run_of(seq)].put_stamped(key, value, stamp)?;
                 imported.entries += 1;
             }
         }

@@ -1,12 +1,13 @@
 //! Importing a RocksDB database.
 
+mod ages;
 mod copy;
 mod plan;
 mod report;
 mod staging;
 mod write_behind;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -63,6 +64,7 @@ pub struct Import {
     family_comparators: BTreeMap<String, Arc<dyn Comparator>>,
     operators: PerFamily<Arc<dyn MergeOperator>>,
     ttls: PerFamily<Option<Duration>>,
+    fifo_families: BTreeSet<String>,
     limits: Limits,
 }
 
@@ -76,6 +78,7 @@ impl Import {
             family_comparators: BTreeMap::new(),
             operators: PerFamily::UNSET,
             ttls: PerFamily::UNSET,
+            fifo_families: BTreeSet::new(),
             limits: Limits::default(),
         }
     }
@@ -116,6 +119,13 @@ impl Import {
     pub fn ttl_of(mut self, family: &str, ttl: impl Into<Option<Duration>>) -> Self {
         self.ttls.all.get_or_insert(None);
         self.ttls.named.insert(family.to_owned(), ttl.into());
+        self
+    }
+
+    /// Says that a family has the FIFO style, for a source whose OPTIONS file does not. Such a family keeps the order of
+    /// its entries' ages, and is made FIFO with no limit.
+    pub fn fifo(mut self, family: &str) -> Self {
+        self.fifo_families.insert(family.to_owned());
         self
     }
 

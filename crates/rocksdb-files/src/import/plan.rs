@@ -7,6 +7,7 @@ use std::time::Duration;
 use ebbdb::{Comparator, Error, MergeOperator, Result};
 use ebbdb_base::KeyOrder;
 
+use super::ages::Ages;
 use super::{Import, Note};
 use crate::entry::timestamps_refusal;
 use crate::manifest::{FamilyRecord, Manifest};
@@ -33,6 +34,8 @@ pub(super) struct FamilyPlan {
     pub(super) order: KeyOrder,
     pub(super) meaning: Meaning,
     pub(super) ttl: Option<Duration>,
+    /// Set under the FIFO style.
+    pub(super) ages: Option<Ages>,
     /// Newest first.
     pub(super) runs: Vec<Run>,
 }
@@ -61,7 +64,10 @@ impl<'a> Plan<'a> {
             let is_early = options.as_ref().and_then(OptionsFile::release).is_some_and(|release| release < (6, 24));
             let is_flinks = is_early && operator == Some("StringAppendTESTOperator");
             let operator = if is_flinks { Some("stringappendtest") } else { operator };
-            families.insert(id, plan_family(import, record, operator, &mut source_bytes)?);
+            let style = sections.get(record.name.as_str()).and_then(|section| section.code("compaction_style"));
+            let is_fifo = style == Some("kCompactionStyleFIFO") || import.fifo_families.contains(&record.name);
+            let ages = is_fifo.then(|| Ages::of(record.tables.values()));
+            families.insert(id, FamilyPlan { ages, ..plan_family(import, record, operator, &mut source_bytes)? });
         }
         Ok(Self { import, manifest, logs, families, notes, refuses_undecided: false, source_bytes })
     }
@@ -85,7 +91,14 @@ fn check_names(import: &Import, manifest: &Manifest) -> Result<()> {
     if let Some(twin) = manifest.families.values().find(|family| !names.insert(&family.name)) {
         return Err(Error::unsupported(format!("two families would have the name {:?}", twin.name)));
     }
-    match import.operators.named.keys().chain(import.ttls.named.keys()).find(|name| !names.contains(name)) {
+    match import
+        .operators
+        .named
+        .keys()
+        .chain(import.ttls.named.keys())
+        .chain(&import.fifo_families)
+        .find(|name| !names.contains(name))
+    {
         Some(name) => Err(Error::invalid(format!("there is no family {name:?}"))),
         None => Ok(()),
     }
@@ -122,6 +135,7 @@ fn plan_family(
         name: name.clone(),
         meaning: Meaning { operator, has_ttl_suffix: import.ttls.all.is_some() },
         ttl: import.ttls.get(name).copied().flatten(),
+        ages: None,
         runs: Run::of_levels(tables, &order),
         comparator,
         order,
@@ -135,9 +149,9 @@ fn comparator_of(
 ) -> Result<Option<Arc<dyn Comparator>>> {
     match import.comparators.iter().chain(import.family_comparators.get(name)).rfind(|known| known.name() == comparator)
     {
-        _ if comparator == BYTEWISE_NAME => Ok(None),
         _ if comparator.ends_with(".u64ts") => Err(timestamps_refusal()),
         Some(known) => Ok(Some(known.clone())),
+        None if comparator == BYTEWISE_NAME => Ok(None),
         None => Err(Error::unsupported(format!(
             "the family {name:?} needs the comparator {comparator:?}, which only the program that wrote it has"
         ))),

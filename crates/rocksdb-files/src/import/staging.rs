@@ -37,17 +37,32 @@ pub(super) struct Staging<'a> {
 
 impl<'a> Staging<'a> {
     fn lock(env: &'a Env, dir: &'a Path) -> Result<Self> {
-        // First, because to open and close the file would release the lock of a RocksDB in this process.
-        let excluded = exclude_rocksdb(dir)?;
-        let path = dir.join(LOCK);
-        let lock = match env.fs.lock(&path) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                return Err(Error::new(ErrorKind::Locked, "the directory is in use").in_file(dir));
+        let take_own = || {
+            let path = dir.join(LOCK);
+            match env.fs.lock(&path) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    Err(Error::new(ErrorKind::Locked, "the directory is in use").in_file(dir))
+                }
+                lock => lock.trying("lock", &path),
             }
-            lock => lock.trying("lock", &path)?,
         };
-        let excluded = if excluded.is_some() { excluded } else { exclude_rocksdb(dir)? };
-        Ok(Self { env, dir, folder: dir.join(STAGING_FOLDER), _locks: (lock, excluded) })
+        // First, because to open and close the file would release the lock of a RocksDB in this process.
+        let mut excluded = exclude_rocksdb(dir)?;
+        if excluded.is_none() {
+            // This creates the file.
+            drop(take_own()?);
+            excluded = exclude_rocksdb(dir)?;
+        }
+        let locks = match take_own() {
+            // On NFS, SMB, macOS and the BSDs the two kinds of lock meet, so the one in the way may be `excluded`. There
+            // ebbdb's own keeps RocksDB out too, and the second cannot be had again.
+            Err(error) if error.kind() == ErrorKind::Locked && excluded.is_some() => {
+                drop(excluded);
+                (take_own()?, exclude_rocksdb(dir).ok().flatten())
+            }
+            own => (own?, excluded),
+        };
+        Ok(Self { env, dir, folder: dir.join(STAGING_FOLDER), _locks: locks })
     }
 
     /// Where to build the database.

@@ -34,16 +34,17 @@ impl Meaning {
     }
 }
 
-/// Gives each live key to `emit`, in order, with its value and the time of its last write.
+/// Gives each live key to `emit`, in order, with its value and the time and sequence number of its last write.
 pub(crate) fn resolve(
     mut merge: Merge<'_>,
     meaning: &Meaning,
     (source, limits, meter): (&Source, Limits, &Meter),
-    emit: impl FnMut(&[u8], &[u8], Stamp) -> Result<()>,
+    emit: impl FnMut(&[u8], &[u8], Stamp, u64) -> Result<()>,
 ) -> Result<()> {
     let order = merge.order;
     let mut key = Key {
         bytes: Vec::new(),
+        seq: 0,
         is_settled: true,
         operands: Operands::new(limits.operand_bytes),
         newest_operand: Stamp::Timeless,
@@ -61,7 +62,7 @@ pub(crate) fn resolve(
                 Ordering::Less => return Err(Error::corruption("keys are out of order under the comparator")),
                 Ordering::Equal if key.is_settled => return Ok(()),
                 Ordering::Equal => {}
-                Ordering::Greater => key.move_to(entry.key)?,
+                Ordering::Greater => key.move_to(entry)?,
             }
             if cover.hides(entry.position(), order) {
                 return key.settle(None);
@@ -81,6 +82,8 @@ pub(crate) fn resolve(
 /// The key that the scan is on.
 struct Key<'a, F> {
     bytes: Vec<u8>,
+    /// Of its newest version.
+    seq: u64,
     /// Whether its older versions no longer matter.
     is_settled: bool,
     operands: Operands,
@@ -89,14 +92,15 @@ struct Key<'a, F> {
     emit: F,
 }
 
-impl<F: FnMut(&[u8], &[u8], Stamp) -> Result<()>> Key<'_, F> {
+impl<F: FnMut(&[u8], &[u8], Stamp, u64) -> Result<()>> Key<'_, F> {
     #[inline]
-    fn move_to(&mut self, next: &[u8]) -> Result<()> {
+    fn move_to(&mut self, next: Entry<'_>) -> Result<()> {
         if !self.is_settled {
             self.settle(None)?;
         }
         self.bytes.clear();
-        self.bytes.extend_from_slice(next);
+        self.bytes.extend_from_slice(next.key);
+        self.seq = next.tag.seq();
         self.is_settled = false;
         Ok(())
     }
@@ -127,9 +131,9 @@ impl<F: FnMut(&[u8], &[u8], Stamp) -> Result<()>> Key<'_, F> {
         self.is_settled = true;
         let base = base.map(|stored| self.meaning.split(stored)).transpose()?;
         if self.operands.is_empty() {
-            return base.map_or(Ok(()), |(value, stamp)| (self.emit)(&self.bytes, value, stamp));
+            return base.map_or(Ok(()), |(value, stamp)| (self.emit)(&self.bytes, value, stamp, self.seq));
         }
         let value = self.operands.merge(self.meaning.operator()?, &self.bytes, base.map(|(value, _)| value))?;
-        (self.emit)(&self.bytes, value, self.newest_operand)
+        (self.emit)(&self.bytes, value, self.newest_operand, self.seq)
     }
 }

@@ -1,6 +1,8 @@
 //! Records that the `rocksdb` crate cannot make RocksDB write.
 
-use ebbdb_rocksdb_files::Note;
+use ebbdb::{FamilyOptions, Style};
+use ebbdb_rocksdb_files::{Change, Compression, Note, SstWriter};
+use ebbdb_testkit::Rng;
 
 use super::*;
 
@@ -72,5 +74,47 @@ fn a_later_log_may_follow_a_tear_only_if_no_write_is_lost() {
         } else {
             assert_refused(outcome, ErrorKind::Corruption, "a later one goes on");
         }
+    }
+}
+
+/// A FIFO database of `tables` flushes, whose keys interleave. Each table has 100 keys, and their values name it.
+fn fifo_database(tables: u64) -> World {
+    let (scratch, mut rng, mut edits) = (World::new(1), Rng::new(1), Vec::new());
+    let varint = |number: u64| [number as u8 | 0x80, (number >> 7) as u8 | 0x80, (number >> 14) as u8];
+    scratch.env().create_dirs(ROCKS.as_ref()).unwrap();
+    for table in 1..=tables {
+        let path = format!("/rocks/{:06}.sst", 100 + table);
+        let mut writer = SstWriter::create_in(&scratch.env(), path.as_ref(), None, Compression::None).unwrap();
+        for key in 0..100 {
+            let value: Vec<_> =
+                [table].into_iter().chain((0..40).map(|_| rng.next_u64())).flat_map(u64::to_le_bytes).collect();
+            writer.add(&[key, table as u8], Change::Put(&value)).unwrap();
+        }
+        let bound = |key: u8| [&[10, key, table as u8][..], &(table << 8 | 1).to_le_bytes()].concat();
+        let (number, bytes, seq) = (varint(100 + table), varint(writer.finish().unwrap()), varint(table));
+        edits.push([&[100, 0][..], &number, &bytes, &bound(0), &bound(99), &seq, &seq].concat());
+    }
+    let world = forge(&edits.iter().map(Vec::as_slice).collect::<Vec<_>>(), 0, b"");
+    files(&scratch, ROCKS).iter().for_each(|(name, bytes)| write_file(&world, Path::new(ROCKS).join(name), bytes));
+    write_file(&world, "/rocks/OPTIONS-000003", b"[CFOptions \"default\"]\ncompaction_style=kCompactionStyleFIFO\n");
+    world
+}
+
+#[test]
+fn a_fifo_family_at_its_limit_goes_on_to_drop_only_its_oldest_entries() {
+    for (tables, dropped_most) in [(20, 1), (200, 10)] {
+        let world = fifo_database(tables);
+        import(&world).into_new(DB, |_| {}).unwrap();
+        let db = builder(&world).open(DB).unwrap();
+        db.settle().unwrap();
+        let family = db.existing_family("default").unwrap();
+        assert_eq!(family.iter().count() as u64, tables * 100);
+
+        let limit = Style::Fifo { max_bytes: Some(family.stats().unwrap().disk_bytes), max_age: None };
+        family.configure(FamilyOptions::default().style(limit)).unwrap();
+        family.put([0, 0], [u8::MAX]).and_then(|()| db.flush()).and_then(|()| db.settle()).unwrap();
+        let oldest = u64::from(family.iter().map(|entry| entry.unwrap().1[0]).min().unwrap());
+        assert!((2..=1 + dropped_most).contains(&oldest), "the oldest table left is {oldest} of {tables}");
+        assert_eq!(family.iter().count() as u64, (tables + 1 - oldest) * 100 + 1);
     }
 }

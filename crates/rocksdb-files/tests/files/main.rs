@@ -8,6 +8,7 @@ mod forged;
 mod interruption;
 mod reading;
 mod refusals;
+mod volumes;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
