@@ -49,3 +49,16 @@ impl ebbdb::Comparator for Comparator {
         }
     }
 }
+
+/// Stands in for a program's function that had the default order's name, and that the program no longer gives.
+pub(crate) struct Bytewise;
+
+impl ebbdb::Comparator for Bytewise {
+    fn name(&self) -> &str {
+        BYTEWISE
+    }
+
+    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        left.cmp(right)
+    }
+}

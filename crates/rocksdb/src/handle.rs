@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ebbdb::{Cursor, Family, KeyRange, Reader};
+use ebbdb::{Cursor, Family, FamilyOptions, KeyRange, Reader};
 use parking_lot::Mutex;
 
 use crate::batch::Write;
 use crate::comparator::Comparator;
 use crate::error::Result;
+use crate::merge_operator::Operator;
 use crate::timestamps::{History, TimestampedCursor};
 use crate::{Error, Options, ReadOptions};
 
@@ -20,6 +21,8 @@ pub struct Handle {
     pub(crate) options: Mutex<Options>,
     comparator: Option<Arc<Comparator>>,
     pub(crate) has_operator: bool,
+    /// A reader's merge operator, for as long as no writer has given the family one.
+    pub(crate) unused_operator: Mutex<Option<Operator>>,
     /// The family as it was when it was dropped, for those who still hold it.
     remains: OnceLock<Cursor>,
     dropping: Mutex<()>,
@@ -34,9 +37,21 @@ impl Handle {
             comparator: options.family.comparator.clone(),
             has_operator: options.family.operator.is_some(),
             options: Mutex::new(options.clone()),
+            unused_operator: Mutex::default(),
             remains: OnceLock::new(),
             dropping: Mutex::new(()),
         }
+    }
+
+    /// Takes in what a secondary's writer has stored about the family since the last catch-up.
+    pub(crate) fn follow_writer(&self) -> Result<()> {
+        let mut unused = self.unused_operator.lock();
+        // A family that the writer has dropped has no figures, and needs no operator.
+        let stored_name = unused.as_ref().and_then(|_| self.family.stats().ok()?.merge_operator);
+        if let Some(operator) = unused.take_if(|_| stored_name.is_some()) {
+            self.family.configure(FamilyOptions::default().merge_operator(operator.under(stored_name)))?;
+        }
+        self.history.iter().try_for_each(|history| history.load_floor(&self.family))
     }
 
     #[inline]
@@ -45,6 +60,11 @@ impl Handle {
             None => read(&self.family),
             Some(snapshot) => read(&snapshot.read(&self.family)),
         }
+    }
+
+    /// Whether its keys are sure to be in the order of their bytes.
+    pub(crate) fn is_bytewise(&self) -> bool {
+        self.comparator.is_none()
     }
 
     /// Whether a read with these options is the engine's own.

@@ -87,6 +87,12 @@ pub(crate) struct Operator {
 }
 
 impl Operator {
+    /// The same under the name that its family has stored, if any. RocksDB does not compare an operator's name with the
+    /// last one, and the engine does.
+    pub(crate) fn under(self, stored_name: Option<String>) -> Self {
+        Self { name: stored_name.unwrap_or(self.name), ..self }
+    }
+
     pub(crate) fn stock(description: &str) -> Option<Self> {
         let operator = StockOperator::parse(description).ok()?;
         let name = operator.name().to_owned();

@@ -1,6 +1,6 @@
 //! Prefix extractors.
 
-use crate::CStrLike;
+use crate::{CStrLike, IterateBounds, PrefixRange};
 
 /// Says what a key's prefix is, for iterators that [keep to one](crate::ReadOptions::set_prefix_same_as_start).
 pub struct SliceTransform(pub(crate) Prefixes);
@@ -43,6 +43,12 @@ impl Prefixes {
             Self::WholeKey => Some(key),
             Self::Custom(transform, has_prefix) => has_prefix.is_none_or(|has| has(key)).then(|| transform(key)),
         }
+    }
+
+    /// The first key beyond those that have `prefix`, in the order of bytes, if there is one.
+    pub(crate) fn end_of(self, prefix: &[u8]) -> Option<Vec<u8>> {
+        let is_whole_key = matches!(self, Self::WholeKey) || matches!(self, Self::Capped(len) if prefix.len() < len);
+        if is_whole_key { Some([prefix, &[0]].concat()) } else { PrefixRange(prefix).into_bounds().1 }
     }
 
     /// Its name in an option string, if it has one.

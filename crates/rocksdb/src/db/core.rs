@@ -13,10 +13,9 @@ use super::commit::Numbering;
 use super::directory::OpenHere;
 use super::{Access, Opening};
 use crate::budget::Budget;
-use crate::comparator::Comparator;
+use crate::comparator::{Bytewise, Comparator};
 use crate::error::Result;
 use crate::handle::Handle;
-use crate::merge_operator::Operator;
 use crate::options::{DatabaseSettings, StoredOptions};
 use crate::statistics::{Attachment, Timed};
 use crate::timestamps::History;
@@ -33,13 +32,16 @@ impl Comparators {
 
     pub(crate) fn given_to(&self, builder: DbBuilder) -> DbBuilder {
         let known = self.0.clone();
-        builder.comparators_by_family(move |family| Some(known.lock().get(family)?.clone()))
+        builder.comparator(Bytewise).comparators_by_family(move |family| Some(known.lock().get(family)?.clone()))
     }
 }
 
 /// Refuses what would not give RocksDB's answers.
 pub(super) fn check_family(name: &str, options: &Options, ttl: Option<Duration>, access: Access) -> Result<()> {
     let family = &options.family;
+    if access.is_writable() {
+        family.check_style()?;
+    }
     let has_timestamps = family.comparator.as_ref().is_some_and(|comparator| comparator.timestamps.is_some());
     let has_more = family.operator.is_some() || family.filters().is_some() || ttl.is_some();
     let refusal = if family.operator.is_some() && ttl.is_some() {
@@ -83,13 +85,16 @@ impl Wanted<'_> {
         let mut native = FamilyOptions::default();
         let history = settings.comparator.as_ref().and_then(History::of);
         let stored_name = self.stored.and_then(|stored| stored.merge_operator.clone());
-        if let Some(operator) = settings.operator.clone().filter(|_| access.is_writable() || stored_name.is_some()) {
-            // RocksDB does not compare an operator's name with the last one, and the engine does.
-            native = native.merge_operator(Operator { name: stored_name.unwrap_or(operator.name), ..operator });
+        // A reader cannot store an operator's name, so it must wait until a writer has.
+        let awaits_operator = !access.is_writable() && stored_name.is_none();
+        if let Some(operator) = settings.operator.clone().filter(|_| !awaits_operator) {
+            native = native.merge_operator(operator.under(stored_name));
         }
         if access.is_writable() {
             native = settings.compaction(native).ttl(self.ttl);
-            if let Some(comparator) = &settings.comparator {
+            // A family that is stored in the order of bytes keeps that, and the function has been checked against it.
+            let is_bytewise = self.stored.is_some_and(|stored| stored.comparator.is_none());
+            if let Some(comparator) = settings.comparator.as_ref().filter(|_| !is_bytewise) {
                 native = native.comparator(&comparator.name);
             }
             if let Some(filters) = settings.filters().cloned() {
@@ -101,7 +106,9 @@ impl Wanted<'_> {
         let family = db.family(self.name, native)?;
         history.iter().try_for_each(|history| history.load_floor(&family))?;
         let id = default.map_or(0, |default| Numbering { default: default.id() }.number_of(family.id()));
-        Ok(Arc::new(Handle::new(family, id, self.options, history)))
+        let handle = Handle::new(family, id, self.options, history);
+        *handle.unused_operator.lock() = settings.operator.clone().filter(|_| awaits_operator);
+        Ok(Arc::new(handle))
     }
 }
 

@@ -85,6 +85,7 @@ impl<'a> Opening<'a> {
         let families =
             stored.iter().flatten().map(|family| (&*family.name, family.comparator.as_deref().unwrap_or(BYTEWISE)));
         self.check_families(&Vec::from_iter(families))?;
+        self.check_orders(&builder, stored.as_deref().unwrap_or_default())?;
         let db = self.open_engine(builder, stored.as_deref())?;
         budget.opened(&db)?;
         let (core, mut handles) = Core::new(db, &self, budget, comparators, &stored.unwrap_or_default())?;

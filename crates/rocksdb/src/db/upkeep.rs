@@ -29,6 +29,7 @@ impl Core {
         let mut current = handle.options.lock();
         let mut options = current.clone();
         options.set_while_open(settings)?;
+        options.family.check_style()?;
         handle.family.configure(options.family.compaction(FamilyOptions::default()))?;
         *current = options;
         drop(current);
@@ -133,8 +134,6 @@ impl<T: ThreadMode, D: DBInner> DBCommon<T, D> {
             return Err(Error::unsupported("Supported only by secondary instance"));
         }
         self.core.db.catch_up()?;
-        let load_floor =
-            |handle: &Handle| handle.history.iter().try_for_each(|history| history.load_floor(&handle.family));
-        self.core.handles.load().iter().try_for_each(|handle| load_floor(handle))
+        self.core.handles.load().iter().try_for_each(|handle| handle.follow_writer())
     }
 }

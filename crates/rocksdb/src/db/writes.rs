@@ -159,7 +159,7 @@ macro_rules! database_methods {
         /// Replaces the database in `path` with what can be read of it. If anything is lost or guessed, the log says what,
         /// and the old files are kept under `lost/`.
         pub fn repair<P: AsRef<Path>>(opts: &Options, path: P) -> Result<(), Error> {
-            crate::db::directory::repair(opts, path.as_ref())
+            crate::db::repair::repair(opts, path.as_ref())
         }
     };
 }

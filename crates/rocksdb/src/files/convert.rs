@@ -57,6 +57,9 @@ impl Opening<'_> {
             if let Some(operator) = settings.operator.clone() {
                 import = import.merge_operator_of(name, Arc::new(operator));
             }
+            if settings.is_fifo() {
+                import = import.fifo(name);
+            }
             if matches!(self.access, Access::Expiring(_)) {
                 import = import.ttl_of(name, self.ttl_of(family));
             }

@@ -1,5 +1,7 @@
 //! The iterator that lends its entries.
 
+use std::borrow::Cow;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
@@ -42,6 +44,8 @@ pub struct DBRawIteratorWithThreadMode<'a, D: DBAccess> {
     /// Set if it keeps to the prefix of each seek.
     prefixes: Option<Prefixes>,
     prefix: Option<Vec<u8>>,
+    /// Whether the keys with that prefix are a range that the cursor can be held to.
+    is_prefix_a_range: bool,
     /// For a tailing iterator, the last write that `walk` is sure to see.
     seen: Option<u64>,
     options: ReadOptions,
@@ -70,6 +74,7 @@ impl<'a, D: DBAccess> DBRawIteratorWithThreadMode<'a, D> {
             error,
             prefixes,
             prefix: None,
+            is_prefix_a_range: false,
             seen,
             options,
             handle: handle.clone(),
@@ -161,16 +166,50 @@ impl<'a, D: DBAccess> DBRawIteratorWithThreadMode<'a, D> {
     pub(super) fn go(&mut self, key: Option<&[u8]>, direction: Direction) {
         self.error = None;
         self.follow_writes();
+        if let Some(prefixes) = self.prefixes {
+            return self.go_to_prefix(prefixes, key, direction);
+        }
         let moved = self.walk.seek(key, direction);
         self.arrive(moved);
-        if let Some(prefixes) = self.prefixes {
-            // As in RocksDB, a seek to an end takes its prefix from the bound there, or else from the key that it finds.
-            let bound =
-                if matches!(direction, Forward) { &self.options.lower_bound } else { &self.options.upper_bound };
-            let start = key.or(bound.as_deref()).or(self.key());
-            self.prefix = start.and_then(|start| prefixes.of(start)).map(<[u8]>::to_vec);
-            self.keep_to_prefix();
+    }
+
+    fn go_to_prefix(&mut self, prefixes: Prefixes, key: Option<&[u8]>, direction: Direction) {
+        // As in RocksDB, a seek to an end takes its prefix from the bound there, or else from the key that it finds.
+        let bound = if matches!(direction, Forward) { &self.options.lower_bound } else { &self.options.upper_bound };
+        let Some(start) = key.map(Cow::Borrowed).or_else(|| bound.clone().map(Cow::Owned)) else {
+            self.set_prefix(None);
+            let moved = self.walk.seek(None, direction);
+            self.arrive(moved);
+            if let Some(found) = self.key().map(<[u8]>::to_vec) {
+                self.go_to_prefix(prefixes, Some(&found), direction);
+            }
+            return;
+        };
+        self.set_prefix(prefixes.of(&start).map(|prefix| (prefix, start.starts_with(prefix))));
+        let moved = self.walk.seek(key, direction);
+        self.arrive(moved);
+        self.keep_to_prefix();
+    }
+
+    /// Takes a prefix, and whether its keys start with it. A program's own extractor may take it from elsewhere.
+    fn set_prefix(&mut self, prefix: Option<(&[u8], bool)>) {
+        if self.prefix.as_deref() != prefix.map(|(prefix, _)| prefix) {
+            let is_range = prefix.is_some_and(|(_, is_leading)| is_leading) && self.handle.is_bytewise();
+            self.prefix = prefix.map(|(prefix, _)| prefix.to_vec());
+            if std::mem::replace(&mut self.is_prefix_a_range, is_range) || is_range {
+                self.bound_cursor();
+            }
         }
+    }
+
+    /// Gives the cursor the bounds of the prefix too, or it would pass every deleted key beyond to find a live one.
+    fn bound_cursor(&mut self) {
+        let Walk::Plain(cursor) = &mut self.walk else { return };
+        let prefix = self.prefix.as_deref().filter(|_| self.is_prefix_a_range);
+        let after = self.prefixes.zip(prefix).and_then(|(prefixes, prefix)| prefixes.end_of(prefix));
+        let start = self.options.lower_bound.as_deref().max(prefix);
+        let end = self.options.upper_bound.as_deref().into_iter().chain(after.as_deref()).min();
+        *cursor = cursor.another((start.map_or(Unbounded, Included), end.map_or(Unbounded, Excluded)));
     }
 
     #[inline(always)]
@@ -203,8 +242,14 @@ impl<'a, D: DBAccess> DBRawIteratorWithThreadMode<'a, D> {
     fn follow_writes(&mut self) -> Option<Box<Walk>> {
         let seen = self.seen.as_mut()?;
         let latest = self.db.core().db.sequence();
-        (std::mem::replace(seen, latest) != latest)
-            .then(|| Box::new(std::mem::replace(&mut self.walk, self.db.walk(&self.handle, &self.options))))
+        if std::mem::replace(seen, latest) == latest {
+            return None;
+        }
+        let old = std::mem::replace(&mut self.walk, self.db.walk(&self.handle, &self.options));
+        if self.is_prefix_a_range {
+            self.bound_cursor();
+        }
+        Some(Box::new(old))
     }
 
     #[inline(always)]

@@ -18,6 +18,7 @@ pub struct ReadOptions {
     pub(crate) is_tailing: bool,
     is_tier_refused: bool,
     has_start_timestamp: bool,
+    ignores_range_deletes: bool,
 }
 
 pub(crate) static DEFAULT_READ: ReadOptions = ReadOptions::new();
@@ -40,6 +41,7 @@ impl ReadOptions {
             is_tailing: false,
             is_tier_refused: false,
             has_start_timestamp: false,
+            ignores_range_deletes: false,
         }
     }
 
@@ -88,6 +90,12 @@ impl ReadOptions {
         self.has_start_timestamp = true;
     }
 
+    /// `true` is **refused by the read**.
+    #[deprecated = "RocksDB has deprecated it"]
+    pub fn set_ignore_range_deletions(&mut self, v: bool) {
+        self.ignores_range_deletes = v;
+    }
+
     pub(crate) fn within_prefix() -> Self {
         Self { keeps_to_prefix: true, ..Self::new() }
     }
@@ -106,7 +114,7 @@ impl ReadOptions {
     /// Whether it needs nothing of a family but a get or a cursor.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        self.timestamp.is_none() & !self.is_tier_refused & !self.has_start_timestamp
+        self.timestamp.is_none() & !self.is_tier_refused & !self.has_start_timestamp & !self.ignores_range_deletes
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -114,6 +122,10 @@ impl ReadOptions {
             Err(Error::unsupported("set_read_tier: ebbdb cannot read only what is persisted, or only memtables"))
         } else if self.has_start_timestamp {
             Err(Error::unsupported("set_iter_start_ts: an iterator gives one version of each key"))
+        } else if self.ignores_range_deletes {
+            Err(Error::unsupported(
+                "set_ignore_range_deletions: ebbdb never shows a key that a range delete has removed",
+            ))
         } else {
             Ok(())
         }

@@ -9,12 +9,13 @@ use ebbdb::{FamilyOptions, Style};
 use crate::c_str::name_of;
 use crate::compaction_filter::CompactionFilterFn;
 use crate::compaction_filter_factory::{CompactionFilterFactory, Filters, from_factory, from_function};
-use crate::comparator::{BYTEWISE, Comparator, CompareFn, CompareWithoutTsFn, TimestampOrder};
+use crate::comparator::{Comparator, CompareFn, CompareWithoutTsFn, TimestampOrder};
+use crate::error::Result;
 use crate::foreign::Unchecked;
 use crate::merge_operator::{MergeFn, Operator};
 use crate::slice_transform::Prefixes;
 use crate::{
-    BlockBasedOptions, CStrLike, Cache, DBCompactionStyle, DBCompressionType, FifoCompactOptions, Options,
+    BlockBasedOptions, CStrLike, Cache, DBCompactionStyle, DBCompressionType, Error, FifoCompactOptions, Options,
     SliceTransform,
 };
 
@@ -37,6 +38,7 @@ pub(crate) struct FamilySettings {
     pub(crate) compression: Option<DBCompressionType>,
     pub(super) style: Option<DBCompactionStyle>,
     pub(super) fifo_bytes: Option<u64>,
+    pub(super) has_blob_files: bool,
     pub(super) ttl_seconds: Option<u64>,
     pub(super) period_seconds: Option<u64>,
     pub(super) write_buffer_bytes: Option<usize>,
@@ -55,6 +57,21 @@ impl FamilySettings {
         self.write_buffer_bytes.map(|bytes| bytes.saturating_mul(buffers))
     }
 
+    pub(crate) fn is_fifo(&self) -> bool {
+        self.style == Some(DBCompactionStyle::Fifo)
+    }
+
+    /// Refuses a style under which ebbdb would drop what RocksDB keeps.
+    pub(crate) fn check_style(&self) -> Result<()> {
+        if self.is_fifo() && self.has_blob_files {
+            return Err(Error::unsupported(
+                "set_enable_blob_files with the FIFO style: RocksDB leaves blobs out of the size limit, and ebbdb counts \
+                 every value. Turn blob files off, and set a limit that has room for the values",
+            ));
+        }
+        Ok(())
+    }
+
     pub(crate) fn native_style(&self) -> Option<Style> {
         self.style.map(|style| match style {
             DBCompactionStyle::Level => Style::Leveled,
@@ -71,7 +88,7 @@ impl FamilySettings {
     /// Adds how the family is compacted. All of that is always set, so that what an earlier open stored does not linger.
     pub(crate) fn compaction(&self, options: FamilyOptions) -> FamilyOptions {
         let period = [self.ttl_seconds, self.period_seconds].into_iter().flatten().filter_map(duration).min();
-        let period = period.filter(|_| self.style != Some(DBCompactionStyle::Fifo));
+        let period = period.filter(|_| !self.is_fifo());
         options.style(self.native_style()).compaction_period(period).pause_compaction(self.is_compaction_paused)
     }
 }
@@ -109,9 +126,7 @@ impl Options {
     }
 
     fn set_order(&mut self, name: String, compare: Box<CompareFn>, timestamps: Option<TimestampOrder>) {
-        let is_default = name == BYTEWISE && timestamps.is_none();
-        let comparator = Comparator { name, compare: Unchecked::new(compare), timestamps };
-        self.family.comparator = (!is_default).then(|| Arc::new(comparator));
+        self.family.comparator = Some(Arc::new(Comparator { name, compare: Unchecked::new(compare), timestamps }));
     }
 
     /// Allows merges. `partial_merge_fn` makes one operand of several, or returns `None` if it cannot.
@@ -172,6 +187,11 @@ impl Options {
     /// The size beyond which the FIFO style drops the oldest tables.
     pub fn set_fifo_compaction_options(&mut self, fco: &FifoCompactOptions) {
         self.family.fifo_bytes = fco.max_bytes;
+    }
+
+    /// **Refused at the open** under the FIFO style, whose limit it changes. Under the others it is a hint.
+    pub fn set_enable_blob_files(&mut self, val: bool) {
+        self.family.has_blob_files = val;
     }
 
     /// The age at which the FIFO style drops a table: 30 days by default, and never if it is zero. Under the other

@@ -51,7 +51,6 @@ hints! {
         set_db_log_dir[P: AsRef<Path>](path: P);
         set_delete_obsolete_files_period_micros(micros: u64);
         set_dump_malloc_stats(enabled: bool);
-        set_enable_blob_files(val: bool);
         set_enable_blob_gc(val: bool);
         set_enable_pipelined_write(value: bool);
         set_enable_write_thread_adaptive_yield(enabled: bool);
@@ -170,7 +169,6 @@ hints! {
         set_auto_readahead_size(v: bool);
         set_background_purge_on_iterator_cleanup(v: bool);
         set_deadline(microseconds: u64);
-        #[deprecated] set_ignore_range_deletions(v: bool);
         set_io_timeout(microseconds: u64);
         set_max_skippable_internal_keys(num: u64);
         set_pin_data(v: bool);

@@ -133,6 +133,7 @@ impl Options {
             "write_buffer_size" => self.set_write_buffer_size(setting.integer()?),
             "max_write_buffer_number" => self.set_max_write_buffer_number(setting.integer()?),
             "disable_auto_compactions" => self.set_disable_auto_compactions(setting.flag()?),
+            "enable_blob_files" => self.set_enable_blob_files(setting.flag()?),
             "ttl" => self.set_ttl(setting.integer()?),
             "periodic_compaction_seconds" => self.set_periodic_compaction_seconds(setting.integer()?),
             "compaction_style" if value == "kCompactionStyleNone" => self.set_disable_auto_compactions(true),

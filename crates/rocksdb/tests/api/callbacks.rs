@@ -1,5 +1,6 @@
 //! The program's own code: comparators, merge operators and filters.
 
+use std::cmp::Ordering;
 use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 
@@ -125,4 +126,45 @@ fn with_automatic_compactions_disabled_only_the_program_runs_its_filter() {
     assert_eq!(db.live_files().unwrap().len(), 6);
     db.compact_range(ALL, ALL);
     assert_eq!((contents(&db).as_str(), &made.lock().unwrap()[..]), ("a=kept b=kept", &[(true, true)][..]));
+}
+
+#[test]
+fn a_comparator_with_the_name_of_one_of_rocksdbs_is_still_called() {
+    let named = |name, compare: fn(&[u8], &[u8]) -> Ordering| {
+        creating(|options| options.set_comparator(name, Box::new(compare)))
+    };
+    let (forward, backward) =
+        (|left: &[u8], right: &[u8]| left.cmp(right), |left: &[u8], right: &[u8]| right.cmp(left));
+    let (bytewise, reverse, plain) =
+        ("leveldb.BytewiseComparator", "rocksdb.ReverseBytewiseComparator", creating(|_| {}));
+    for (first, second, expected) in [
+        (named(bytewise, backward), named(bytewise, backward), Some("c= b= a=")),
+        (named(reverse, forward), named(reverse, forward), Some("a= b= c=")),
+        (named(bytewise, forward), plain.clone(), Some("a= b= c=")),
+        (plain.clone(), named(bytewise, forward), Some("a= b= c=")),
+        (named(bytewise, backward), plain.clone(), None),
+        (plain.clone(), named(bytewise, backward), None),
+    ] {
+        let (_dir, path) = scratch();
+        let db = DB::open(&first, &path).unwrap();
+        ["a", "c"].iter().for_each(|key| db.put(key, "").unwrap());
+        drop(db);
+        match (DB::open(&second, &path), expected) {
+            (Ok(db), Some(expected)) => assert_eq!(db.put("b", "").map(|()| contents(&db)).unwrap(), expected),
+            (opened, _) => assert_fails(opened, InvalidArgument, "its keys are stored in another order"),
+        }
+    }
+}
+
+#[test]
+fn a_secondary_merges_once_its_primary_has_begun_to() {
+    let (dir, path) = scratch();
+    drop(DB::open_default(&path).unwrap());
+    let merging = |name| creating(|options| options.set_merge_operator_associative(name, append));
+    let secondary = DB::open_as_secondary(&merging("own"), &path, &dir.path().join("secondary")).unwrap();
+    secondary.try_catch_up_with_primary().unwrap();
+    let primary = DB::open(&merging("append"), &path).unwrap();
+    ["1", "2"].iter().for_each(|operand| primary.merge("a", operand).unwrap());
+    secondary.try_catch_up_with_primary().unwrap();
+    assert_eq!(contents(&secondary), "a=12");
 }

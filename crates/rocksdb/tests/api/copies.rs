@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use ebbdb_rocksdb::ErrorKind::{Corruption, IOError, NotFound, NotSupported};
+use ebbdb_rocksdb::ErrorKind::{Corruption, IOError, InvalidArgument, NotFound, NotSupported};
 use ebbdb_rocksdb::backup::{BackupEngine, BackupEngineOptions, RestoreOptions};
+use ebbdb_rocksdb::checkpoint::Checkpoint;
 use ebbdb_rocksdb::{DB, Env, InfoLogger, LogLevel, Options};
 
 use crate::support::*;
@@ -92,4 +93,38 @@ fn a_repair_works_in_place_and_keeps_the_old_files_if_it_had_to_guess() {
     assert_eq!(std::fs::read(files_ending(&path.join("lost"), "")[0].join("MANIFEST")).unwrap(), damaged);
     assert!(lines.lock().unwrap().contains("the old files are in"));
     assert_eq!(files_ending(dir.path(), ""), [path]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_repair_writes_nothing_in_the_parent_directory() {
+    let (dir, path) = scratch();
+    DB::open_default(&path).unwrap().put("a", "1").unwrap();
+    // Permissions do not hold for root, so the parent's time shows whether it was written.
+    let parent = std::fs::File::open(dir.path()).unwrap();
+    parent.set_modified(std::time::UNIX_EPOCH).unwrap();
+    DB::repair(&Options::default(), &path).unwrap();
+    assert_eq!(parent.metadata().unwrap().modified().unwrap(), std::time::UNIX_EPOCH);
+    assert_eq!(contents(&DB::open_default(&path).unwrap()), "a=1");
+}
+
+#[test]
+fn a_checkpoint_that_fails_leaves_nothing_and_can_be_taken_again() {
+    let (dir, path) = scratch();
+    let (db, copy, aside) = (DB::open_default(&path).unwrap(), dir.path().join("copy"), dir.path().join("aside"));
+    db.put("a", "1").and_then(|()| db.flush()).unwrap();
+    let (checkpoint, table) = (Checkpoint::new(&db).unwrap(), &files_ending(&path, ".sst")[0]);
+    std::fs::rename(table, &aside).unwrap();
+    assert!(checkpoint.create_checkpoint(&copy).is_err() && !copy.exists());
+
+    std::fs::rename(&aside, table).unwrap();
+    checkpoint.create_checkpoint(&copy).unwrap();
+    assert_fails(checkpoint.create_checkpoint(&copy), InvalidArgument, "Directory exists");
+    assert_eq!(contents(&DB::open_default(&copy).unwrap()), "a=1");
+
+    // A process that was killed could not clean up.
+    let killed = dir.path().join("killed");
+    std::fs::create_dir(&killed).and_then(|()| std::fs::write(killed.join("RESTORING"), "")).unwrap();
+    checkpoint.create_checkpoint(&killed).unwrap();
+    assert_eq!(contents(&DB::open_default(&killed).unwrap()), "a=1");
 }

@@ -1,7 +1,10 @@
 //! What iterators do beyond the engine's cursors.
 
 use ebbdb_rocksdb::ErrorKind::NotSupported;
-use ebbdb_rocksdb::{DB, Direction, IteratorMode, PrefixRange, ReadOptions, ReadTier, SliceTransform};
+use ebbdb_rocksdb::{
+    DB, Direction, IteratorMode, OptimisticTransactionDB, PrefixRange, ReadOptions, ReadTier, SingleThreaded,
+    SliceTransform,
+};
 
 use crate::support::*;
 
@@ -59,4 +62,57 @@ fn a_read_that_cannot_be_honoured_fails_and_is_not_empty() {
     let mut iterator = db.iterator_opt(IteratorMode::Start, persisted());
     assert_fails(iterator.next().unwrap(), NotSupported, "set_read_tier");
     assert!(iterator.next().is_none());
+}
+
+#[test]
+fn range_deletions_cannot_be_ignored() {
+    let (_dir, path) = scratch();
+    let (db, mut options) = (DB::open_default(path).unwrap(), ReadOptions::default());
+    #[allow(deprecated)]
+    options.set_ignore_range_deletions(true);
+    assert_fails(db.get_opt("a", &options), NotSupported, "set_ignore_range_deletions");
+    assert_fails(db.raw_iterator_opt(options).status(), NotSupported, "set_ignore_range_deletions");
+}
+
+#[test]
+fn keeping_to_a_prefix_reads_none_of_the_deleted_keys_beside_it() {
+    let (_dir, path) = scratch();
+    let options = creating(|options| {
+        options.set_prefix_extractor(SliceTransform::create_fixed_prefix(1));
+        options.set_disable_auto_compactions(true);
+    });
+    let open = || OptimisticTransactionDB::<SingleThreaded>::open(&options, &path).unwrap();
+    let (db, dead) = (open(), || (0..30_000u32).map(|number| format!("b{:x}", number.wrapping_mul(0x9e37_79b9))));
+    dead().chain(["a1", "a2", "c1", "c2"].map(String::from)).for_each(|key| db.put(key, "").unwrap());
+    db.flush().unwrap();
+    dead().for_each(|key| db.delete(key).unwrap());
+    drop(db);
+    // A walk over the deleted keys would come to this damage.
+    for table in files_ending(&path, ".sst") {
+        let mut bytes = std::fs::read(&table).unwrap();
+        let third = bytes.len() / 3;
+        bytes[third] ^= 1;
+        std::fs::write(table, bytes).unwrap();
+    }
+
+    let db = open();
+    assert!(db.iterator(IteratorMode::Start).any(|entry| entry.is_err()));
+    let (transaction, snapshot) = (db.transaction(), db.snapshot());
+    transaction.put("a3", "").unwrap();
+    assert_eq!(listing(db.prefix_iterator("a")), "a1= a2=");
+    assert_eq!(listing(transaction.prefix_iterator("a")), "a1= a2= a3=");
+    for is_tailing in [false, true] {
+        let options = || {
+            let mut options = ReadOptions::default();
+            options.set_prefix_same_as_start(true);
+            options.set_tailing(is_tailing);
+            options
+        };
+        let writing = |_: &_| db.put("d", "").unwrap();
+        assert_eq!(listing(db.iterator_opt(IteratorMode::Start, options()).inspect(writing)), "a1= a2=");
+        let mut iterator = snapshot.iterator_opt(IteratorMode::From(b"c9", Direction::Reverse), options());
+        assert_eq!(listing(iterator.by_ref()), "c2= c1=");
+        iterator.set_mode(IteratorMode::Start);
+        assert_eq!(listing(iterator), "a1= a2=");
+    }
 }

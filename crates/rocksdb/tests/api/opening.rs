@@ -215,3 +215,16 @@ fn a_log_whose_torn_end_would_be_refused_is_not_mapped() {
     (0..1000u32).for_each(|number| db.put(number.to_be_bytes(), [7; 500]).unwrap());
     assert_eq!(std::fs::read(path.join("000001.wal")).unwrap().last(), Some(&7));
 }
+
+#[test]
+fn fifo_with_blob_files_is_refused_however_it_is_asked_for() {
+    let (_dir, path) = scratch();
+    let fifo = creating(|options| options.set_compaction_style(DBCompactionStyle::Fifo));
+    let mut with_blobs = fifo.clone();
+    with_blobs.set_enable_blob_files(true);
+    let from_text = fifo.clone().get_options_from_string("enable_blob_files=true").unwrap();
+    [&with_blobs, &from_text].iter().for_each(|options| assert_fails(DB::open(options, &path), NotSupported, "blob"));
+    let mut db = DB::open(&fifo, &path).unwrap();
+    assert_fails(db.set_options(&[("enable_blob_files", "true")]), NotSupported, "blob");
+    assert_fails(db.create_cf("other", &with_blobs), NotSupported, "blob");
+}
