@@ -7,6 +7,7 @@ mod compare;
 mod history;
 mod layout;
 mod observe;
+mod probe;
 mod read;
 mod samples;
 mod split;

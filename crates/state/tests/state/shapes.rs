@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use chrono::{DateTime, NaiveDate, Utc};
 use ebbdb_state::{Backend, ListState, MapState, Result, Timers, ValueState};
 use ebbdb_testkit::World;
 use serde::de::DeserializeOwned;
@@ -151,8 +152,27 @@ fn types_that_check_their_input_hide_no_change() {
     assert_refused(reread::<WiderMap>(old.clone()), "`by_sku[value]` was u8");
     assert_refused(reread::<Counted>(old), "`count`");
 
+    type Dated<T> = (DateTime<Utc>, NaiveDate, T);
+    let dated: Dated<_> = (DateTime::UNIX_EPOCH, NaiveDate::MAX, order(1));
+    assert_eq!(reread::<Dated<Reordered>>(dated.clone()).unwrap(), (dated.0, dated.1, reordered(1)));
+
     assert_eq!(reread::<(Sku, u64)>((sku.clone(), 1u64)).unwrap().1, 1);
     assert_refused(reread::<(Sku, i64)>((sku, 1u64)), "(Sku, u64), and is now a part of (Sku, i64)");
+}
+
+#[test]
+fn mutually_recursive_types_change_inside_tuples_and_maps() {
+    stored! {
+        struct Folder { first: (Box<Entry>, u8), named: BTreeMap<String, Entry> }
+        enum Entry { Folder(Folder), Order(Order) }
+        struct NewFolder { named: BTreeMap<String, NewEntry>, first: (Box<NewEntry>, u8) }
+        enum NewEntry { Link(String), Order(Reordered), Folder(NewFolder) }
+    }
+    let inner = Folder { first: (Entry::Order(order(1)).into(), 2), named: BTreeMap::new() };
+    let old = Folder { first: (Entry::Folder(inner).into(), 3), named: [("a".into(), Entry::Order(order(4)))].into() };
+    let inner = NewFolder { first: (NewEntry::Order(reordered(1)).into(), 2), named: BTreeMap::new() };
+    let named = [("a".into(), NewEntry::Order(reordered(4)))].into();
+    assert_eq!(reread::<NewFolder>(old).unwrap(), NewFolder { first: (NewEntry::Folder(inner).into(), 3), named });
 }
 
 #[test]
