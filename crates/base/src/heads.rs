@@ -69,10 +69,10 @@ impl Heads {
         partition_point(self.candidates(key), is_before)
     }
 
-    /// The heads with that of `key` at `position`, unless the key lacks the prefix that the others share.
-    pub fn with_inserted(&self, position: usize, key: &[u8]) -> Option<Self> {
-        let head = head_of(key.strip_prefix(&self.prefix[..]).filter(|_| self.bytewise)?);
-        let heads = [&self.heads[..position], &[head], &self.heads[position..]].concat();
-        Some(Self { prefix: self.prefix.clone(), heads, bytewise: true })
+    /// Takes in `key` at `position`. Returns `false`, and changes nothing, if it lacks the prefix that the others share.
+    #[must_use]
+    pub fn insert(&mut self, position: usize, key: &[u8]) -> bool {
+        let rest = key.strip_prefix(&self.prefix[..]).filter(|_| self.bytewise);
+        rest.map(|rest| self.heads.insert(position, head_of(rest))).is_some()
     }
 }

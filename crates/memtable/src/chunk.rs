@@ -1,6 +1,11 @@
-//! Some neighbouring keys in order. A chunk never changes: a changed copy takes its place.
+//! Some neighbouring keys in order.
+//!
+//! A chunk is changed by putting a copy in its place, which no reader waits for. The exception is a cursor that adds a
+//! single key, as one does at each step of a loop that reads its own writes. A copy would double the cost of that step,
+//! so it locks the chunk briefly. The memtable's writer never takes that lock.
 #![allow(unsafe_code, reason = "readers follow a pointer in place of taking a lock")]
 
+use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
@@ -8,7 +13,7 @@ use crossbeam_epoch::{Atomic, Guard, Owned};
 use ebbdb_base::{Edge, EdgeRef, Heads, KeyOrder, partition_point};
 
 use crate::arena::{Arena, Handle};
-use crate::sync::switch;
+use crate::sync::{RwLock, switch};
 
 #[derive(Debug, Default)]
 pub(crate) struct Chunk {
@@ -45,36 +50,50 @@ impl Chunk {
         if self.nodes.is_empty() {
             return Self::new(fresh.to_vec());
         }
-        let mut merged = Self::new(Vec::with_capacity(self.nodes.len() + fresh.len()));
-        let (mut heads, mut copied) = (None, 0);
+        let (mut merged, mut copied) = (Vec::with_capacity(self.nodes.len() + fresh.len()), 0);
         for &node in fresh {
-            let key = arena.node(node).key();
-            let position = self.count_before(Edge::Before(key), arena, order).max(copied);
-            merged.nodes.extend_from_slice(&self.nodes[copied..position]);
-            copied = position;
-            if self.nodes.get(position) != Some(&node) {
-                // Making the heads anew touches every key, which a single new one does not repay.
-                heads = self.heads.get().filter(|_| fresh.len() == 1).and_then(|old| old.with_inserted(position, key));
-                merged.nodes.push(node);
+            if let Some(position) = self.vacancy_for(node, arena, order) {
+                merged.extend_from_slice(&self.nodes[copied..position.max(copied)]);
+                merged.push(node);
+                copied = position.max(copied);
             }
         }
-        merged.nodes.extend_from_slice(&self.nodes[copied..]);
-        merged.heads = heads.map_or_else(OnceLock::new, OnceLock::from);
-        merged
+        merged.extend_from_slice(&self.nodes[copied..]);
+        Self::new(merged)
+    }
+
+    /// Where the key of `node` belongs, unless it is there already.
+    #[inline]
+    pub(crate) fn vacancy_for(&self, node: Handle, arena: &Arena, order: &KeyOrder) -> Option<usize> {
+        let position = self.count_before(Edge::Before(arena.node(node).key()), arena, order);
+        (self.nodes.get(position) != Some(&node)).then_some(position)
     }
 }
 
 /// Holds a chunk that one thread replaces while others read it.
 #[derive(Debug)]
-pub(crate) struct ChunkCell(Atomic<Chunk>);
+pub(crate) struct ChunkCell(Atomic<RwLock<Chunk>>);
 
 impl ChunkCell {
     pub(crate) fn new(chunk: Chunk) -> Self {
-        Self(Atomic::new(chunk))
+        Self(Atomic::new(RwLock::new(chunk)))
     }
 
     #[inline]
-    pub(crate) fn get<'g>(&'g self, guard: &'g Guard) -> &'g Chunk {
+    pub(crate) fn get<'g>(&'g self, guard: &'g Guard) -> impl Deref<Target = Chunk> + use<'g> {
+        self.current(guard).read()
+    }
+
+    pub(crate) fn insert_in_place(&self, position: usize, node: Handle, key: &[u8], guard: &Guard) {
+        let mut chunk = self.current(guard).write();
+        chunk.nodes.insert(position, node);
+        if chunk.heads.get_mut().is_some_and(|heads| !heads.insert(position, key)) {
+            chunk.heads.take();
+        }
+    }
+
+    #[inline]
+    fn current<'g>(&'g self, guard: &'g Guard) -> &'g RwLock<Chunk> {
         switch();
         // SAFETY: the pointer is never null. A replaced chunk outlives every guard that could have seen it, since the
         // crate pins only the default collector, and the last chunk lives as long as `self`.
@@ -84,7 +103,7 @@ impl ChunkCell {
     pub(crate) fn replace(&self, chunk: Chunk, guard: &Guard) {
         switch();
         // SAFETY: the swap makes the old chunk unreachable for any thread that pins later, and gives it to us alone.
-        unsafe { guard.defer_destroy(self.0.swap(Owned::new(chunk), AcqRel, guard)) };
+        unsafe { guard.defer_destroy(self.0.swap(Owned::new(RwLock::new(chunk)), AcqRel, guard)) };
         switch();
     }
 }

@@ -8,6 +8,8 @@ use crate::Memtable;
 use crate::arena::{Handle, Position};
 use crate::order::{CHUNK_KEYS_MAX, OrderIndex, Start};
 
+/// A seek may want only a few keys, so it copies no more than this.
+const SEEK_KEYS: usize = 16;
 /// How many keys ahead of the cursor their entries are loaded.
 const PREFETCHED_KEYS: usize = 4;
 
@@ -35,12 +37,13 @@ impl Fetched {
     fn fill(&mut self, table: &Memtable, index: &OrderIndex, start: Start<'_>, direction: Direction) {
         self.next = 0;
         self.len = index.read(start, direction, &table.arena, |nodes| {
-            let slots = self.keys.iter_mut();
+            let count = nodes.len().min(if start.passed.is_some() { CHUNK_KEYS_MAX } else { SEEK_KEYS });
+            let slots = self.keys[..count].iter_mut();
             match direction {
                 Direction::Forward => slots.zip(nodes).for_each(|(slot, &node)| *slot = Some(node)),
                 Direction::Backward => slots.zip(nodes.iter().rev()).for_each(|(slot, &node)| *slot = Some(node)),
             }
-            nodes.len().min(CHUNK_KEYS_MAX)
+            count
         });
         (0..PREFETCHED_KEYS).for_each(|at| self.prefetch(table, at));
     }

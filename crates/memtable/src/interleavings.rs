@@ -36,6 +36,10 @@ pub(crate) fn switch() {
 pub(crate) struct RwLock<T>(Mutex<T>);
 
 impl<T> RwLock<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
     pub(crate) fn read(&self) -> MutexGuard<'_, T> {
         self.write()
     }

@@ -1,4 +1,4 @@
-//! Keys in order: a skiplist of sorted chunks, which one thread at a time changes and any number read with no lock.
+//! Keys in order: a skiplist of sorted chunks, which one thread at a time changes while any number read.
 //!
 //! A chunk has the keys from its edge in the skiplist up to the next chunk's. A split adds the right part first and then
 //! shrinks the left, so each key is always in some chunk, and for a moment in two.
@@ -51,14 +51,14 @@ impl OrderIndex {
         take: impl FnOnce(&[Handle]) -> T,
     ) -> T {
         let guard = &epoch::pin();
-        take(match direction {
-            Direction::Forward => self.keys_after(start, arena, guard),
-            Direction::Backward => self.keys_before(start, arena, guard),
-        })
+        match direction {
+            Direction::Forward => self.read_after(start, arena, guard, take),
+            Direction::Backward => self.read_before(start.edge, arena, guard, take),
+        }
     }
 
     #[inline]
-    fn keys_after<'g>(&'g self, start: Start<'_>, arena: &Arena, guard: &'g Guard) -> &'g [Handle] {
+    fn read_after<T>(&self, start: Start<'_>, arena: &Arena, guard: &Guard, take: impl FnOnce(&[Handle]) -> T) -> T {
         let mut entry = self.entry_at(start.edge, guard);
         loop {
             let chunk = entry.value().get(guard);
@@ -70,13 +70,13 @@ impl OrderIndex {
                 chunk.count_before(start.edge, arena, &self.order)
             };
             if position < chunk.nodes.len() || !entry.move_next() {
-                return &chunk.nodes[position..];
+                return take(&chunk.nodes[position..]);
             }
         }
     }
 
-    fn keys_before<'g>(&'g self, start: Start<'_>, arena: &Arena, guard: &'g Guard) -> &'g [Handle] {
-        let mut limit = &SortedEdge::new(start.edge, &self.order);
+    fn read_before<T>(&self, edge: EdgeRef<'_>, arena: &Arena, guard: &Guard, take: impl FnOnce(&[Handle]) -> T) -> T {
+        let mut limit = &SortedEdge::new(edge, &self.order);
         while let Some(entry) = self.chunks.upper_bound(Excluded(limit), guard) {
             let chunk = entry.value().get(guard);
             // If the chunk has been split since it was found, the nearest keys are in its right part.
@@ -90,11 +90,11 @@ impl OrderIndex {
                 chunk.nodes.len()
             };
             if position > 0 {
-                return &chunk.nodes[..position];
+                return take(&chunk.nodes[..position]);
             }
             limit = entry.key();
         }
-        &[]
+        take(&[])
     }
 
     /// Adds keys that are in order, but for those that it has. Says how many it added.
@@ -107,11 +107,23 @@ impl OrderIndex {
             let belongs_here = |next: Entry<'_>| {
                 rest.iter().take_while(|&&node| !self.order.is_after(key(node), next.key().edge())).count()
             };
+            let next = if rest.is_empty() { None } else { entry.next() };
             let here;
-            (here, fresh) = fresh.split_at(1 + entry.next().map_or(rest.len(), belongs_here));
+            (here, fresh) = fresh.split_at(1 + next.map_or(rest.len(), belongs_here));
             let old = entry.value().get(guard);
+            // Where keys cannot be hashed, this thread is the memtable's writer, for which no cursor may wait.
+            if here.len() == 1 && old.nodes.len() < CHUNK_KEYS_MAX && self.order.is_hashable() {
+                let vacancy = old.vacancy_for(first, arena, &self.order);
+                drop(old);
+                if let Some(position) = vacancy {
+                    entry.value().insert_in_place(position, first, key(first), guard);
+                    added += 1;
+                }
+                continue;
+            }
             let mut merged = old.merged(here, arena, &self.order);
             added += merged.nodes.len() - old.nodes.len();
+            drop(old);
             if merged.nodes.len() > CHUNK_KEYS_MAX {
                 let part_keys = merged.nodes.len().div_ceil(merged.nodes.len().div_ceil(SPLIT_KEYS_MAX));
                 // From the right, so that a new chunk never seems to reach over keys that it lacks.

@@ -7,10 +7,12 @@ use smallvec::SmallVec;
 
 /// One is made for each search, so most keys fit without an allocation.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct SortedEdge {
-    rank: u128,
     edge: Edge<SmallVec<[u8; 32]>>,
     order: KeyOrder,
+    /// This decides most comparisons. It comes last, which in a skiplist is next to the links that a search follows.
+    rank: u128,
 }
 
 impl SortedEdge {
