@@ -48,6 +48,8 @@ pub struct BlockCache {
     tables: AtomicU64,
     /// What the open tables with large blocks would take here.
     pub(crate) demand: MemoryAccount,
+    /// The filters of open tables that are not on the heap yet. It is kept here because one cache serves one budget.
+    pub(crate) filter_claims: MemoryAccount,
     /// A fingerprint of a block that was read lately, above a count of how often.
     sightings: Box<[AtomicU16]>,
 }
@@ -101,6 +103,7 @@ impl BlockCache {
             capacity: AtomicUsize::new(bytes),
             tables: AtomicU64::new(0),
             demand: MemoryAccount::default(),
+            filter_claims: MemoryAccount::default(),
             sightings: (0..slots).map(|_| AtomicU16::new(0)).collect(),
         }
     }
@@ -176,7 +179,8 @@ impl BlockCache {
     pub(crate) fn insert(&self, key: BlockKey, block: &[u8]) {
         let shard = &mut *self.shard(key).write();
         let capacity = self.capacity() / SHARDS;
-        // Under a huge page, so that a new segment takes memory only as it fills, unless all of a large one will stay.
+        // A segment that is smaller than a huge page takes memory only as it fills. Huge pages are faster to read, so
+        // they are used once the cache is large and nothing will be evicted.
         let is_lasting = shard.bytes >= HUGE_PAGE_BYTES / 2 && self.demand.used() > 0 && self.has_room_for_all();
         let most = if is_lasting { HUGE_PAGE_BYTES } else { HUGE_PAGE_BYTES / 2 };
         let segment_bytes = (capacity / SEGMENTS_PER_SHARD).next_power_of_two().clamp(SEGMENT_BYTES_MIN, most);

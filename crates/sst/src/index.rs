@@ -137,12 +137,31 @@ pub(crate) fn u32_at(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at * 4..)?.first_chunk()?) as usize)
 }
 
+/// Asks a node of `count` separators for the first that is after `edge`, whose key is `key`.
+#[derive(Clone, Copy)]
+pub(crate) struct NodeQuery<'a> {
+    count: usize,
+    key: &'a [u8],
+    edge: EdgeRef<'a>,
+    order: &'a KeyOrder,
+}
+
+impl NodeQuery<'_> {
+    /// `None` means that the node is malformed.
+    #[inline]
+    pub(crate) fn search(self, node: &[u8]) -> Option<usize> {
+        (0..NODE_LINES_PREFETCHED).for_each(|line| prefetch(node.as_ptr().wrapping_add(64 * line)));
+        search_node(node, self.count, self.key, self.edge, self.order)
+    }
+}
+
 /// The first block whose separator is after `edge`, or `blocks` if none is. `None` means that the index is malformed.
 ///
-/// `node_at` gives the bytes of a node by its number. `approaching` is told the first block of the leaf that is about to be searched.
+/// `search` puts a query to the node with a given number. `approaching` is told the first block of the leaf that is
+/// about to be searched.
 #[inline]
-pub(crate) fn find<N: AsRef<[u8]>>(
-    node_at: impl Fn(usize) -> Option<N>,
+pub(crate) fn find(
+    search: impl Fn(usize, NodeQuery<'_>) -> Option<usize>,
     blocks: usize,
     edge: EdgeRef<'_>,
     order: &KeyOrder,
@@ -156,9 +175,7 @@ pub(crate) fn find<N: AsRef<[u8]>>(
         }
         let separators = (blocks + stride - 1) >> stride.ilog2();
         let count = (separators - node * FANOUT).min(FANOUT);
-        let bytes = node_at(level_start + node)?;
-        (0..NODE_LINES_PREFETCHED).for_each(|line| prefetch(bytes.as_ref().as_ptr().wrapping_add(64 * line)));
-        let child = search_node(bytes.as_ref(), count, key, edge, order)?;
+        let child = search(level_start + node, NodeQuery { count, key, edge, order })?;
         if child == count {
             return Some(blocks);
         }

@@ -7,7 +7,7 @@ use ebbdb_base::platform::prefetch;
 use ebbdb_base::{Edge, EdgeRef, Error, KeyHash, Result, checksum};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::checked::{CheckedPart, Excerpt, Priority, lookup_damage};
+use crate::checked::{CheckedPart, Role, lookup_damage};
 use crate::summary::{OFFSET_BYTES, Sections};
 use crate::table::place;
 use crate::{Table, filter, index};
@@ -71,17 +71,18 @@ impl Table {
             let offsets = index.as_ptr().wrapping_add(self.index_len() + block * OFFSET_BYTES);
             (0..=index::FANOUT * OFFSET_BYTES / 64 + 1).for_each(|line| prefetch(offsets.wrapping_add(line * 64)));
         };
-        let node = |number| index.get(index::u32_at(index, number)?..);
-        index::find(node, self.sections.blocks, edge, &self.order, approaching).ok_or_else(|| self.bad_index())
+        let search = |number, query: index::NodeQuery<'_>| query.search(index.get(index::u32_at(index, number)?..)?);
+        index::find(search, self.sections.blocks, edge, &self.order, approaching).ok_or_else(|| self.bad_index())
     }
 
     /// Where a block is in the file.
     #[inline]
     pub(crate) fn block_range(&self, block: usize) -> Result<Range<u64>> {
         let (part, start) = (&self.lookup()?.index, self.index_len() + block * OFFSET_BYTES);
+        let read_pair = |bytes: &[u8]| bytes.first_chunk().copied();
         let pair = match part.in_memory() {
-            Some(index) => index.get(start..).and_then(<[u8]>::first_chunk).copied(),
-            None => part.read(self, start..start + 2 * OFFSET_BYTES)?.first_chunk().copied(),
+            Some(index) => index.get(start..).and_then(read_pair),
+            None => self.read_in_file(part, start..start + 2 * OFFSET_BYTES, read_pair)?,
         };
         let [a, b, c, d, e, f, g, h, i, j] = pair.ok_or_else(|| self.bad_index())?;
         let range = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0])..u64::from_le_bytes([f, g, h, i, j, 0, 0, 0]);
@@ -96,8 +97,8 @@ impl Table {
 
     /// The separator of one of the blocks.
     pub(crate) fn separator(&self, block: usize) -> Result<Vec<u8>> {
-        let leaf = self.read_node(&self.lookup()?.index, index::leaf_of(block, self.sections.blocks))?;
-        index::separator(&leaf, block, self.sections.blocks).ok_or_else(|| self.bad_index())
+        let (leaf, blocks) = (index::leaf_of(block, self.sections.blocks), self.sections.blocks);
+        self.read_node(&self.lookup()?.index, leaf, |leaf| index::separator(leaf, block, blocks))
     }
 
     #[inline]
@@ -112,24 +113,37 @@ impl Table {
             return Ok(FilterProbe::answered(true));
         }
         let start = filter::line_of(hash, lines) * filter::LINE_BYTES;
-        let line = filter.read(self, start..start + filter::LINE_BYTES)?;
-        Ok(FilterProbe::answered(line.first_chunk().is_none_or(|line| filter::may_contain(line, hash))))
+        let ask = |line: &[u8]| line.first_chunk().is_none_or(|line| filter::may_contain(line, hash));
+        filter.read(self, start..start + filter::LINE_BYTES, ask).map(FilterProbe::answered)
     }
 
     #[inline(never)]
     fn find_block_in_file(&self, index: &CheckedPart, edge: EdgeRef<'_>) -> Result<usize> {
         let failure = Cell::new(None);
-        let node = |number| self.read_node(index, number).map_err(|error| failure.set(Some(error))).ok();
-        index::find(node, self.sections.blocks, edge, &self.order, |_| {})
+        let search = |number, query: index::NodeQuery<'_>| {
+            self.read_node(index, number, |node| query.search(node)).map_err(|error| failure.set(Some(error))).ok()
+        };
+        let approaching = |block: usize| {
+            let start = self.index_len() + block * OFFSET_BYTES;
+            index.prefetch_pages(self, start..start + (index::FANOUT + 1) * OFFSET_BYTES);
+        };
+        index::find(search, self.sections.blocks, edge, &self.order, approaching)
             .ok_or_else(|| failure.take().unwrap_or_else(|| self.bad_index()))
     }
 
-    fn read_node(&self, index: &CheckedPart, number: usize) -> Result<Excerpt> {
-        let offsets = index.read(self, number * 4..number * 4 + 8)?;
+    /// This keeps the slow way out of its callers' code.
+    #[inline(never)]
+    fn read_in_file<T>(&self, part: &CheckedPart, range: Range<usize>, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        part.read(self, range, read)
+    }
+
+    /// Lends `read` a node of the index. It gives `None` if that is malformed.
+    fn read_node<T>(&self, index: &CheckedPart, number: usize, read: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
         let is_last = number + 1 == index::node_count(self.sections.blocks);
-        let end = if is_last { Some(self.index_len()) } else { index::u32_at(&offsets, 1) };
-        let (start, end) = index::u32_at(&offsets, 0).zip(end).ok_or_else(|| self.bad_index())?;
-        index.read(self, start..end)
+        let extent = index.read(self, number * 4..number * 4 + 8, |offsets| {
+            Some(index::u32_at(offsets, 0)?..if is_last { self.index_len() } else { index::u32_at(offsets, 1)? })
+        })?;
+        index.read(self, extent.ok_or_else(|| self.bad_index())?, read)?.ok_or_else(|| self.bad_index())
     }
 
     /// They are listed between the offsets of the nodes and the first node.
@@ -138,9 +152,8 @@ impl Table {
         if start == 0 {
             return Ok(Box::default());
         }
-        let end = index::u32_at(&index.read(self, 0..4)?, 0).ok_or_else(|| self.bad_index())?;
-        let list = index.read(self, start..end)?;
-        Ok((0..).map_while(|at| index::u32_at(&list, at)).collect())
+        let end = index.read(self, 0..4, |offsets| index::u32_at(offsets, 0))?.ok_or_else(|| self.bad_index())?;
+        index.read(self, start..end, |list| (0..).map_while(|at| index::u32_at(list, at)).collect())
     }
 
     #[cold]
@@ -160,9 +173,8 @@ impl Table {
     fn keep_lookup(&self) -> Result<&Lookup> {
         let loaded = self.load_lookup()?;
         Ok(self.lookup.get_or_init(|| {
-            // The cache has all that was free in the budget, and with no writes nothing would divide that anew.
-            let copied = [&loaded.filter, &loaded.index].into_iter().filter_map(CheckedPart::in_memory);
-            self.dir.cache.set_capacity(self.dir.cache.capacity().saturating_sub(copied.map(<[u8]>::len).sum()));
+            loaded.filter.note_kept(self);
+            loaded.index.note_kept(self);
             loaded
         }))
     }
@@ -184,10 +196,10 @@ impl Table {
         let (filter_start, index_start) = (data_len + filter_start as u64, data_len + index_start as u64);
         self.file.will_need(data_len, self.lookup_bytes());
         let mut hasher = Xxh3Default::new();
-        let mut load = |range, priority| CheckedPart::load(self, range, priority, &mut hasher);
-        let _padding = load(data_len..filter_start, Priority::Index)?;
-        let filter = load(filter_start..index_start, Priority::Filter)?;
-        let index = load(index_start..data_len + self.lookup_bytes(), Priority::Index)?;
+        let mut load = |range, role| CheckedPart::load(self, range, role, &mut hasher);
+        let _padding = load(data_len..filter_start, Role::Index)?;
+        let filter = load(filter_start..index_start, Role::Filter)?;
+        let index = load(index_start..data_len + self.lookup_bytes(), Role::Index)?;
         if !checksum::matches(lookup_checksum, checksum::place_hash(hasher.digest(), place(self.id, data_len))) {
             return Err(lookup_damage(self, data_len));
         }

@@ -88,6 +88,8 @@ pub struct Table {
     pub(crate) path: PathBuf,
     summary: Summary,
     _charge: Charge,
+    /// The memory that indexes must leave for its filter, until that is on the heap.
+    pub(crate) filter_claim: Charge,
     /// What it would take in the cache, if its blocks are worth keeping there.
     pub(crate) demand: Option<Charge>,
     /// This comes last, so that the file is closed before it is removed.
@@ -121,6 +123,7 @@ impl Table {
         Ok(Self {
             demand: has_large_blocks.then(|| dir.cache.demand.charge(summary.bytes.min(u32::MAX.into()) as usize)),
             _charge: dir.index_memory.charge(summary.footprint()),
+            filter_claim: dir.cache.filter_claims.charge(sections.index_start - sections.filter_start),
             lookup: OnceLock::new(),
             mapped_address: file.mapped_address(),
             sections,
