@@ -4,7 +4,9 @@ use std::collections::{BinaryHeap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use crate::{Charge, Direction, Edge, EdgeRef, KeyOrder, MemoryAccount, SeqNo, Span, partition_point};
+use crate::{
+    Charge, Direction, Edge, EdgeRef, KeyOrder, MemoryAccount, SeqNo, Span, common_prefix_len, head_of, partition_point,
+};
 
 /// Fewer tombstones than this are looked at one by one.
 const GROUP_LEN_MIN: usize = 8;
@@ -63,9 +65,29 @@ pub struct RangeDeletes<L> {
     list: L,
     order: KeyOrder,
     /// All of a list that cannot grow, which is what nearly every reader sees.
-    whole: OnceLock<Arc<[Fragment]>>,
-    groups: RwLock<HashMap<Range<usize>, Arc<[Fragment]>>>,
+    whole: OnceLock<Arc<Group>>,
+    groups: RwLock<HashMap<Range<usize>, Arc<Group>>>,
     charge: Charge,
+}
+
+/// Some neighbouring tombstones of the list, flattened.
+#[derive(Debug)]
+struct Group {
+    /// What the keys of all its edges begin with, or `None` under a custom comparator.
+    prefix: Option<Box<[u8]>>,
+    fragments: Box<[Fragment]>,
+}
+
+/// A number that is never larger for an earlier edge: the four bytes after `prefix`.
+#[inline]
+fn head_after(prefix: Option<&[u8]>, edge: EdgeRef<'_>) -> u32 {
+    let Some(prefix) = prefix else { return 0 };
+    let Some(key) = edge.key() else { return if edge == Edge::Min { 0 } else { u32::MAX } };
+    match key.strip_prefix(prefix) {
+        Some(rest) => (head_of(rest) >> 32) as u32,
+        None if key < prefix => 0,
+        None => u32::MAX,
+    }
 }
 
 /// The keys from an edge up to that of the next fragment.
@@ -75,6 +97,8 @@ struct Fragment {
     edge: u32,
     /// The position of the newest tombstone over them, or `UNCOVERED`.
     newest: u32,
+    /// The [`head_after`] the prefix of its group, which spares a search most of its cache misses.
+    head: u32,
 }
 
 const UNCOVERED: u32 = u32::MAX;
@@ -82,8 +106,8 @@ const UNCOVERED: u32 = u32::MAX;
 /// What a search has found: a tombstone's position, and the keys for which it would find the same.
 struct Found<'a> {
     newest: Option<usize>,
-    start: EdgeRef<'a>,
-    end: EdgeRef<'a>,
+    /// Only those who ask pay for it.
+    span: Option<[EdgeRef<'a>; 2]>,
 }
 
 impl<L: RangeDeleteList> RangeDeletes<L> {
@@ -100,44 +124,48 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
 
     /// The number of the newest tombstone over `key` that is visible at `reader`, or zero.
     pub fn covering_seq(&self, key: &[u8], reader: SeqNo) -> SeqNo {
-        self.seq_of(&self.find(Edge::Before(key), reader))
+        self.seq_of(&self.find(Edge::Before(key), reader, false))
     }
 
     /// As [`covering_seq`](Self::covering_seq), with the span over which the answer holds.
     pub fn cover(&self, key: &[u8], reader: SeqNo) -> Cover {
-        let found = self.find(Edge::Before(key), reader);
-        Cover { seq: self.seq_of(&found), span: Span { start: found.start.owned(), end: found.end.owned() } }
+        let found = self.find(Edge::Before(key), reader, true);
+        let span = found.span.map_or(Span::ALL, |[start, end]| Span { start: start.owned(), end: end.owned() });
+        Cover { seq: self.seq_of(&found), span }
     }
 
     /// Whether any tombstone, however new, covers the keys just after `edge`.
     pub fn covers_keys_after(&self, edge: EdgeRef<'_>) -> bool {
-        self.find(edge, SeqNo::MAX).newest.is_some()
+        self.find(edge, SeqNo::MAX, false).newest.is_some()
     }
 
     fn seq_of(&self, found: &Found<'_>) -> SeqNo {
         found.newest.map_or(SeqNo(0), |position| self.list.seq(position))
     }
 
-    fn find(&self, place: EdgeRef<'_>, reader: SeqNo) -> Found<'_> {
-        let mut found = Found { newest: None, start: Edge::Min, end: Edge::Max };
+    fn find(&self, place: EdgeRef<'_>, reader: SeqNo, wants_span: bool) -> Found<'_> {
+        let mut found = Found { newest: None, span: wants_span.then_some([Edge::Min, Edge::Max]) };
         let count = self.list.count();
         let sees_all = count.checked_sub(1).is_none_or(|last| self.list.seq(last) <= reader);
         if sees_all && !L::CAN_GROW {
-            self.search(self.whole.get_or_init(|| self.flatten(0..count)), place, &mut found);
+            let whole = self.whole.get_or_init(|| self.flatten(0..count));
+            self.search(&whole.fragments, whole.prefix.as_deref(), place, &mut found);
             return found;
         }
         let mut end = if sees_all { count } else { partition_point(0..count, |at| self.list.seq(at) <= reader) };
         while end > 0 && found.newest.is_none() {
             if end.is_multiple_of(GROUP_LEN_MIN) {
                 let start = end - (1 << end.trailing_zeros());
-                self.search(&self.group(start..end), place, &mut found);
+                let group = self.group(start..end);
+                self.search(&group.fragments, group.prefix.as_deref(), place, &mut found);
                 end = start;
             } else {
                 end -= 1;
                 let (edge, newest) = (2 * end as u32, end as u32);
-                let alone = [Fragment { edge, newest }, Fragment { edge: edge + 1, newest: UNCOVERED }];
+                let alone =
+                    [Fragment { edge, newest, head: 0 }, Fragment { edge: edge + 1, newest: UNCOVERED, head: 0 }];
                 if self.has_keys(end) {
-                    self.search(&alone, place, &mut found);
+                    self.search(&alone, None, place, &mut found);
                 }
             }
         }
@@ -145,14 +173,18 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
     }
 
     /// Narrows `found` to the fragment that has the keys just after `place`.
-    fn search<'a>(&'a self, fragments: &[Fragment], place: EdgeRef<'_>, found: &mut Found<'a>) {
-        let next = fragments.partition_point(|other| self.order.compare_edges(self.edge(other.edge), place).is_le());
-        if let Some(fragment) = fragments[..next].last() {
-            found.newest = (fragment.newest != UNCOVERED).then_some(fragment.newest as usize);
-            found.start = Direction::Forward.further(found.start, self.edge(fragment.edge), &self.order);
+    fn search<'a>(&'a self, fragments: &[Fragment], prefix: Option<&[u8]>, place: EdgeRef<'_>, found: &mut Found<'a>) {
+        let head = head_after(prefix, place);
+        let (before, after) = fragments.split_at(fragments.partition_point(|other| {
+            other.head.cmp(&head).then_with(|| self.order.compare_edges(self.edge(other.edge), place)).is_le()
+        }));
+        found.newest = before.last().filter(|own| own.newest != UNCOVERED).map(|own| own.newest as usize);
+        let Some([start, end]) = &mut found.span else { return };
+        if let Some(own) = before.last() {
+            *start = Direction::Forward.further(*start, self.edge(own.edge), &self.order);
         }
-        if let Some(fragment) = fragments.get(next) {
-            found.end = Direction::Backward.further(found.end, self.edge(fragment.edge), &self.order);
+        if let Some(next) = after.first() {
+            *end = Direction::Backward.further(*end, self.edge(next.edge), &self.order);
         }
     }
 
@@ -166,7 +198,7 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
         self.order.compare_edges(start, end).is_lt()
     }
 
-    fn group(&self, positions: Range<usize>) -> Arc<[Fragment]> {
+    fn group(&self, positions: Range<usize>) -> Arc<Group> {
         if let Some(known) = self.groups.read().unwrap_or_else(PoisonError::into_inner).get(&positions) {
             return known.clone();
         }
@@ -175,7 +207,7 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
     }
 
     /// Sweeps over the edges in order, with a heap of the tombstones that have started.
-    fn flatten(&self, positions: Range<usize>) -> Arc<[Fragment]> {
+    fn flatten(&self, positions: Range<usize>) -> Arc<Group> {
         let ids = positions.clone().filter(|&at| self.has_keys(at)).flat_map(|at| [2 * at as u32, 2 * at as u32 + 1]);
         let mut edges: Vec<_> = ids.map(|id| (self.order.rank(self.edge(id)), id)).collect();
         let compare = |left: &(u128, u32), right: &(u128, u32)| {
@@ -183,6 +215,9 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
         };
         edges.sort_by(compare);
 
+        let mut keys = edges.iter().filter_map(|&(_, id)| self.edge(id).key());
+        let first = keys.next().filter(|_| self.order.is_bytewise());
+        let prefix = first.map(|first| &first[..common_prefix_len(first, keys.next_back().unwrap_or(first))]);
         let (mut started, mut has_ended) = (BinaryHeap::new(), vec![false; positions.len()]);
         let mut fragments: Vec<Fragment> = Vec::new();
         for equal in edges.chunk_by(|left, right| compare(left, right).is_eq()) {
@@ -198,12 +233,12 @@ impl<L: RangeDeleteList> RangeDeletes<L> {
             }
             let newest = started.peek().copied().unwrap_or(UNCOVERED);
             if fragments.last().is_none_or(|last| last.newest != newest) {
-                fragments.push(Fragment { edge: equal[0].1, newest });
+                fragments.push(Fragment { edge: equal[0].1, newest, head: head_after(prefix, self.edge(equal[0].1)) });
             }
         }
         const GROUP_OVERHEAD_BYTES: usize = 96;
-        self.charge.grow(size_of_val(&*fragments) + GROUP_OVERHEAD_BYTES);
-        fragments.into()
+        self.charge.grow(size_of_val(&*fragments) + prefix.map_or(0, <[u8]>::len) + GROUP_OVERHEAD_BYTES);
+        Arc::new(Group { prefix: prefix.map(Box::from), fragments: fragments.into() })
     }
 }
 

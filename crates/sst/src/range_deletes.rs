@@ -78,7 +78,7 @@ impl StoredRangeDeletes {
     #[inline]
     fn read_edges(&self, position: usize) -> ([EdgeRef<'_>; 2], Decoder<'_>) {
         let mut input = Decoder::new(&self.bytes[self.starts[position]..]);
-        ([(); 2].map(|()| input.edge().unwrap_or(Edge::Min)), input)
+        ([input.edge().unwrap_or(Edge::Min), input.edge().unwrap_or(Edge::Min)], input)
     }
 }
 

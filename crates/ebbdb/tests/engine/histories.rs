@@ -129,7 +129,7 @@ fn flushed_range_deletes_take_little_memory_and_a_get_indexes_few() -> Result<()
     assert!(order.0.load(Relaxed) < 10 * DELETES as u64, "{:?} comparisons", order.0);
     assert_holds(&data, &entries([2, 4 * DELETES - 2]));
     let bytes = reader.resources().memory().table_bytes;
-    assert!(bytes < 64 * DELETES as u64, "{bytes} bytes");
+    assert!(bytes < 80 * DELETES as u64, "{bytes} bytes");
     Ok(())
 }
 
