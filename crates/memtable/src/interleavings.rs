@@ -15,6 +15,7 @@ use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::sync::{Mutex, MutexGuard};
 use shuttle::{Config, Runner, thread};
 
+use crate::order::Start;
 use crate::sync::Published;
 use crate::words::Words;
 use crate::{Memtable, MemtableCursor, MemtableWriter};
@@ -191,6 +192,28 @@ fn keys_seen(table: &Arc<Memtable>, reader: u64, direction: Direction) -> Vec<u8
     }
     seen.sort_unstable();
     seen
+}
+
+#[test]
+fn a_cursor_finds_the_keys_that_a_split_moves_under_it() {
+    for direction in [Direction::Forward, Direction::Backward] {
+        explore(move || {
+            let mut writer = MemtableWriter::new(KeyOrder::default(), &MemoryAccount::default(), 0);
+            (1..=4).for_each(|key| put(&mut writer, key, key.into()));
+            let table = writer.table().clone();
+            table.order_all_keys();
+            let reader = thread::spawn(move || {
+                let start = Start { edge: Edge::Before(&[4]), passed: None };
+                table.all_keys.index(&table).read(start, direction, &table.arena, |keys| {
+                    let nearest = if direction == Direction::Forward { keys.first() } else { keys.last() };
+                    nearest.map(|&node| table.arena.node(node).key()[0])
+                })
+            });
+            put(&mut writer, 0, 5);
+            writer.table().order_all_keys();
+            assert_eq!(reader.join().unwrap(), Some(if direction == Direction::Forward { 4 } else { 3 }));
+        });
+    }
 }
 
 #[test]

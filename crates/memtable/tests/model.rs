@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use ebbdb_base::{
     Comparator, Cursor, Direction, Edge, EdgeRef, KeyHash, KeyOrder, Kind, MemoryAccount, SeqNo, Stamp, Timestamp,
@@ -145,6 +147,46 @@ fn an_order_that_is_kept_up_key_by_key_splits_its_leaves_at_either_end_and_betwe
                 pair.check_walks_from(Edge::Before(key.as_bytes()), 2);
             }
         }
+        pair.check_all();
+    }
+}
+
+/// The order of bytes, which panics once after a given number of comparisons.
+#[derive(Default)]
+struct Failing {
+    comparisons_left: AtomicIsize,
+}
+
+impl Comparator for Failing {
+    fn name(&self) -> &str {
+        "failing"
+    }
+
+    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        if self.comparisons_left.fetch_sub(1, Relaxed) == 1 {
+            resume_unwind(Box::new("the comparator fails"));
+        }
+        left.cmp(right)
+    }
+
+    fn equal_means_same_bytes(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_comparator_that_panics_at_any_point_of_a_split_loses_no_key() {
+    for comparisons in 1.. {
+        let comparator = Arc::new(Failing::default());
+        let mut pair = Pair::new(KeyOrder::custom(comparator.clone()), &MemoryAccount::default());
+        (0..128u16).for_each(|at| pair.insert(&(at * 4).to_be_bytes(), b""));
+        pair.check_walks_from(Edge::Min, 1);
+        (0..70u16).for_each(|at| pair.insert(&(at * 4 + 1).to_be_bytes(), b""));
+        comparator.comparisons_left.store(comparisons, Relaxed);
+        if catch_unwind(AssertUnwindSafe(|| pair.check_walks_from(Edge::Min, 1))).is_ok() {
+            return assert!(comparisons > 70);
+        }
+        pair.insert(&499u16.to_be_bytes(), b"");
         pair.check_all();
     }
 }
