@@ -86,7 +86,7 @@ impl Charge {
     }
 
     /// Says that such memory will soon be [taken](Self::take).
-    pub fn order(&self, want: Want) {
+    pub fn request(&self, want: Want) {
         self.account.spares().order(want);
     }
 

@@ -171,7 +171,7 @@ impl<C: Cursor> Rewrite<'_, C> {
     }
 }
 
-/// The older runs that overlap a rewrite.
+/// The older runs that overlap a rewrite, and the oldest reader, who decides what is live in them.
 struct Below<'a> {
     runs: Vec<&'a Run>,
     oldest: Lens,
@@ -187,6 +187,7 @@ impl<'a> Below<'a> {
     }
 }
 
+/// The tables that a rewrite is writing.
 struct NewRun<'a> {
     tree: &'a Tree,
     below: Below<'a>,
@@ -216,8 +217,8 @@ impl NewRun<'_> {
     }
 }
 
-/// Notices where the keys jump over much of the bottom run, as from the head of a queue to its tail. A table that
-/// spanned such a gap would drag all of that into its merge.
+/// Notices where the keys being written jump over several tables of the bottom run. A new table ends there, because
+/// merging one that spanned the gap would rewrite all those tables for nothing.
 struct Gaps<'a> {
     /// The slices of the bottom run that the keys have not yet passed.
     ahead: &'a [Slice],
@@ -228,14 +229,14 @@ struct Gaps<'a> {
 
 impl<'a> Gaps<'a> {
     fn new(bottom: &'a [Slice], order: &'a KeyOrder) -> Self {
-        /// This bounds the extra tables.
+        /// A gap is at least this fraction of the bottom run, which bounds the number of extra tables.
         const GAPS_MAX: usize = 8;
         Self { ahead: bottom, slices_in_a_gap: (bottom.len() / GAPS_MAX).max(2), keys_since_gap: 0, order }
     }
 
     #[inline]
     fn is_before(&mut self, key: &[u8]) -> bool {
-        /// Fewer may be far apart by chance.
+        /// A table ends at a gap only after this many keys, since a few keys may lie far apart by chance.
         const KEYS_MIN: usize = 64;
         let passed =
             self.ahead.iter().take_while(|slice| self.order.is_after(key, slice.span().end.borrowed())).count();
@@ -283,7 +284,7 @@ fn surviving(
     let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
     let mut deletes: Vec<_> =
         clipped.map(|delete| (stripe_of(&delete), order.rank(delete.span.start.borrowed()), delete)).collect();
-    // Any that lies within a newer one of its stripe then comes after that.
+    // In this order, a tombstone comes after any newer one of its stripe that contains it.
     deletes.sort_unstable_by(|left, right| {
         let edges = |left: &Edge, right: &Edge| order.compare_edges(left.borrowed(), right.borrowed());
         (left.0, left.1)
@@ -293,7 +294,7 @@ fn surviving(
             .then(right.2.seq.cmp(&left.2.seq))
     });
     let mut kept: Vec<RangeDelete> = Vec::new();
-    // The stripes and positions of kept ones, each within the one before and newer than it.
+    // The stripes and positions of a chain of kept tombstones, each of which is within the one before and newer.
     let mut nest: Vec<(usize, usize)> = Vec::new();
     for (stripe, _, delete) in deletes {
         while nest.pop_if(|(own, at)| *own != stripe || order.precedes(&kept[*at].span.end, &delete.span.end)).is_some()

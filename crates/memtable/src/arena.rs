@@ -182,9 +182,9 @@ impl ArenaWriter {
                     (self.shared_bytes / 4).max(bytes).next_power_of_two().clamp(CHUNK_BYTES_MIN, HUGE_PAGE_BYTES);
                 self.shared_bytes += self.room;
                 self.next = self.arena.add_chunk(self.room, charge);
-                // Small pages are faulted in one at a time, which nobody notices.
+                // Only huge pages are prepared ahead, since the fault of a small page is too short to matter.
                 if self.shared_bytes / 4 > HUGE_PAGE_BYTES / 2 {
-                    charge.order(Want::Any(HUGE_PAGE_BYTES));
+                    charge.request(Want::Any(HUGE_PAGE_BYTES));
                 }
             }
             self.room -= bytes;

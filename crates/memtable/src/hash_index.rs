@@ -12,8 +12,8 @@ use crate::words::Words;
 const BYTES_MIN: usize = 256;
 /// Eight bytes a slot at a load of two thirds, beyond which linear probing slows quickly.
 const BYTES_PER_KEY: usize = 12;
-/// After each so many keys, it orders the memory that it may next need.
-const KEYS_PER_ORDER: usize = 4096;
+/// After each so many keys, the index asks a background thread to prepare the memory that it may need next.
+const KEYS_PER_REQUEST: usize = 4096;
 
 /// Open addressing. A slot holds the hash's upper half above a handle, so growing never reads a key. Slots are
 /// written once.
@@ -72,21 +72,21 @@ impl HashIndex {
     pub(crate) fn reserve(&self, keys: usize, charge: &Charge) {
         if keys * BYTES_PER_KEY > self.slots.current().len() * 8 {
             self.grow(keys, charge);
-        } else if keys.is_multiple_of(KEYS_PER_ORDER) {
-            self.order_ahead(keys, charge);
+        } else if keys.is_multiple_of(KEYS_PER_REQUEST) {
+            self.request_ahead(keys, charge);
         }
     }
 
-    /// A larger array if this one is filling, and otherwise one like it for the next memtable.
+    /// Requests a larger array if this one is nearly full, and otherwise one of the same size for the next memtable.
     #[cold]
-    fn order_ahead(&self, keys: usize, charge: &Charge) {
+    fn request_ahead(&self, keys: usize, charge: &Charge) {
         let bytes = (self.slots.current().len() + 1) * 8;
         let is_full_in = |more: usize| (keys + more) * BYTES_PER_KEY > bytes - 8;
-        let next = if is_full_in(4 * KEYS_PER_ORDER) { self.grown_bytes(keys, charge) } else { bytes };
-        charge.order(Want::Zeros(next));
-        // If that fills the memtable, it is sealed without having grown for nothing.
+        let next = if is_full_in(4 * KEYS_PER_REQUEST) { self.grown_bytes(keys, charge) } else { bytes };
+        charge.request(Want::Zeros(next));
+        // The larger array is charged early. If that fills the memtable, it is sealed before the index has to grow.
         if keys > 0
-            && is_full_in(KEYS_PER_ORDER)
+            && is_full_in(KEYS_PER_REQUEST)
             && self.charged_ahead.compare_exchange(0, next, Relaxed, Relaxed).is_ok()
         {
             charge.grow(next);
@@ -111,6 +111,6 @@ impl HashIndex {
                 new[probe(new, slot, |_| false).0].store(slot, Relaxed);
             }
         });
-        charge.order(Want::Zeros((self.slots.current().len() + 1) * 8));
+        charge.request(Want::Zeros((self.slots.current().len() + 1) * 8));
     }
 }

@@ -31,8 +31,10 @@ struct ReaderState {
     loaded: Option<(u64, usize)>,
     /// The large block that the reader is at, while it knows only the key.
     deferred: Option<usize>,
+    /// Set if the reader came to that block by a step, so that reading it still counts as part of a scan.
+    deferred_stepping: Option<Direction>,
     prepared: Option<Prepared>,
-    /// Whether the last seek was to the block that it already held, as at the head of a queue.
+    /// Whether the last seek was to the block that the reader already held. The next then tries that block first.
     is_lingering: bool,
 }
 
@@ -230,7 +232,7 @@ impl Drop for TableReader {
     #[inline]
     fn drop(&mut self) {
         let Some(mut state) = self.0.take() else { return };
-        // It keeps its block, which the next seek often wants, as at the head of a queue.
+        // The pooled state keeps its block, because the thread's next seek often wants the same one.
         (state.prepared, state.deferred) = (None, None);
         if state.source.release() + state.cursor.capacity() <= POOLED_BYTES_MAX {
             let _ = POOL.try_with(|pool| {
@@ -263,10 +265,10 @@ impl ReaderState {
 
     /// Goes to a large block without reading it.
     #[cold]
-    fn defer(&mut self, table: &Table, block: usize) -> Result<()> {
+    fn defer(&mut self, table: &Table, block: usize, stepping: Option<Direction>) -> Result<()> {
         self.cursor.show_only(&table.separator(block)?);
         release_if_huge(&mut self.cursor.bytes);
-        (self.loaded, self.deferred) = (None, Some(block));
+        (self.loaded, self.deferred, self.deferred_stepping) = (None, Some(block), stepping);
         Ok(())
     }
 
@@ -278,12 +280,13 @@ impl ReaderState {
     #[cold]
     fn load_large_block(&mut self, table: &Table, block: usize) -> Result<()> {
         let expected = self.cursor.key().to_vec();
-        self.load_block(table, block, None)?;
+        self.load_block(table, block, self.deferred_stepping)?;
         self.cursor.first().map_err(|error| self.locate(table, error))?;
         if self.cursor.key() == expected { Ok(()) } else { Err(table.bad_index()) }
     }
 
-    /// Goes to the entry after `edge`, if seeks keep to the block that it holds and that entry is near.
+    /// Goes to the entry after `edge` with no search of the index, if the last seek stayed in the loaded block and that
+    /// entry is near the current one.
     #[inline]
     fn lingers(&mut self, table: &Table, edge: EdgeRef<'_>) -> bool {
         let is_near = self.is_lingering
@@ -303,7 +306,7 @@ impl ReaderState {
             }
         }
         if table.is_large_block(block)? {
-            return self.defer(table, block).map(|()| table.order.is_after(self.cursor.key(), edge));
+            return self.defer(table, block, None).map(|()| table.order.is_after(self.cursor.key(), edge));
         }
         self.load_block(table, block, None)?;
         self.cursor.seek(edge, &table.order).map_err(|error| self.locate(table, error))
@@ -315,7 +318,7 @@ impl ReaderState {
             return Ok(false);
         }
         if table.is_large_block(block)? {
-            return self.defer(table, block).map(|()| true);
+            return self.defer(table, block, is_stepping.then_some(direction)).map(|()| true);
         }
         self.load_block(table, block, is_stepping.then_some(direction))?;
         let entered = if direction == Direction::Forward { self.cursor.first() } else { self.cursor.last() };

@@ -10,7 +10,8 @@ use crate::cache::BlockKey;
 use crate::table::{place, read_into};
 use crate::{Table, envelope};
 
-/// A reader that has gone this far block by block is a scan: it reads ahead, and adds nothing to the cache.
+/// A reader that has stepped over this many bytes of blocks counts as a scan. A scan reads ahead, and adds nothing to
+/// the cache.
 const SCAN_BYTES_MIN: u64 = 16 << 10;
 const READ_AHEAD_BYTES_MAX: u64 = 256 << 10;
 const MAPPED_READ_AHEAD_BYTES_MAX: u64 = 2 << 20;
@@ -46,7 +47,7 @@ pub struct BlockReads {
 pub(crate) struct BlockSource {
     pub(crate) reads: BlockReads,
     pub(crate) pattern: ReadPattern,
-    /// The table that the rest describes.
+    /// The serial of the table that the following fields describe.
     serial: Option<u64>,
     /// The bytes of blocks read one after another.
     scanned: u64,

@@ -14,7 +14,7 @@ use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
 use crate::writer::{KEYS_MAX, RANGE_DELETES_MAX, SEPARATOR_BYTES_MAX};
 use crate::{BlockCache, StoredRangeDeletes, Summary, envelope};
 
-/// Smaller stored blocks decompress about as fast as they come out of a cache that the processor's does not hold.
+/// Blocks that are stored in fewer bytes decompress about as fast as they can be copied out of the block cache.
 const LARGE_BLOCK_BYTES: u64 = 1536;
 
 /// A directory of tables, and the means to read them.
@@ -90,7 +90,7 @@ pub struct Table {
     _charge: Charge,
     /// The memory that indexes must leave for its filter, until that is on the heap.
     pub(crate) filter_claim: Charge,
-    /// What it would take in the cache, if its blocks are worth keeping there.
+    /// The memory that all its blocks would take in the cache. It is set only if they are large enough to keep.
     pub(crate) demand: Option<Charge>,
     /// This comes last, so that the file is closed before it is removed.
     removal: OnceLock<Removal>,
@@ -189,7 +189,7 @@ impl Table {
         self.removal.get_or_init(|| Removal::new(&self.dir, &self.path));
     }
 
-    /// Leaves the file where it is after all.
+    /// Undoes [`mark_obsolete`](Self::mark_obsolete), so that the file stays.
     pub fn spare(&self) {
         self.removal.get().inspect(|removal| removal.cancel());
     }

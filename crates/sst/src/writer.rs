@@ -135,7 +135,7 @@ impl TableWriter {
     pub fn create(dir: &Arc<TableDir>, order: KeyOrder) -> Result<Self> {
         let id = TableId(dir.env.entropy.unique());
         let path = dir.path_of(id);
-        // Made first, because a call that fails may still have created the file.
+        // The removal is set up first, because a call that fails may still have created the file.
         let removal = Removal::new(dir, &path);
         let file = dir.env.fs.create_new(&path).trying("create", &path)?;
         Ok(Self {
@@ -421,7 +421,8 @@ impl TableWriter {
         let filter_start = (data_len.next_multiple_of(filter::LINE_BYTES as u64) - data_len) as usize;
         out.resize(start + filter_start, 0);
         if self.order.is_hashable() {
-            // Only the bottom run has one number throughout. It holds most of a family, unless that expires in windows.
+            // A table whose entries share one sequence number is in the bottom run. That run holds most of a family
+            // that does not expire, so its filters get fewer bits.
             let is_bulk = self.summary.seqs.0 == self.summary.seqs.1 && self.summary.timeless > 0;
             filter::write(&self.hashes, if is_bulk { filter::BITS_PER_KEY } else { filter::BITS_PER_KEY_STRICT }, out);
         }

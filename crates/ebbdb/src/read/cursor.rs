@@ -189,7 +189,7 @@ impl Cursor {
     fn moved(&mut self, movement: impl FnOnce(&mut Walk) -> Result<()>) -> Result<Entry<'_>> {
         let walk = self.0.as_mut().map_err(|error| error.clone())?;
         if let Err(error) = movement(walk) {
-            // Until the next seek, so that a failure is never followed by an answer with a gap in it.
+            // The cursor fails until the next seek, so that a failure is never followed by an answer with a gap in it.
             walk.place = Place::Failed(error.clone());
             return Err(error);
         }

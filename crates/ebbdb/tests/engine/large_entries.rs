@@ -64,6 +64,17 @@ fn versions_of_large_values_are_read_in_both_directions() -> Result<()> {
 }
 
 #[test]
+fn a_scan_of_large_values_adds_nothing_to_the_cache() -> Result<()> {
+    let (db, data) = create(roomy(&World::new(4)), plain())?;
+    (0..40).try_for_each(|number| data.put(key(number), noise(number, 70_000)))?;
+    db.flush()?;
+    assert_eq!(scan(&data)?.len(), 40);
+    let stats = data.stats()?;
+    assert!(stats.cache_bypasses >= 35, "{} blocks went past the cache", stats.cache_bypasses);
+    Ok(())
+}
+
+#[test]
 fn long_keys_are_stored_about_once() -> Result<()> {
     const KEYS: usize = 40;
     for shared_bytes in [0, MIB - 8] {
