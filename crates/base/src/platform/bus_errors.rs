@@ -154,7 +154,10 @@ fn replace_with_zeros(address: u64) -> bool {
     slot.has_failed.store(true, SeqCst);
     let Range { start, end } = slot.addresses();
     let (start, len) = (ptr::with_exposed_provenance_mut(start as usize), (end - start) as usize);
-    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
+    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANON;
+    // Otherwise Linux may refuse a large mapping for want of memory that it will never need.
+    #[cfg(target_os = "linux")]
+    let flags = flags | libc::MAP_NORESERVE;
     // SAFETY: the range is a mapping of ours, which the interrupted thread keeps alive. Nothing refers to its bytes.
     unsafe { libc::mmap(start, len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) != libc::MAP_FAILED }
 }
