@@ -47,6 +47,18 @@ pub enum Stamp {
 }
 
 impl Stamp {
+    /// The same kind of stamp, with its time changed.
+    #[doc(hidden)]
+    #[inline]
+    #[must_use]
+    pub fn map_time(self, change: impl FnOnce(Timestamp) -> Timestamp) -> Self {
+        match self {
+            Self::Timeless => self,
+            Self::Written(time) => Self::Written(change(time)),
+            Self::Deadline(time) => Self::Deadline(change(time)),
+        }
+    }
+
     /// The time, of either kind.
     #[inline]
     pub fn time(self) -> Option<Timestamp> {

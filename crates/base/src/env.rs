@@ -39,6 +39,14 @@ pub trait Fs: Send + Sync + 'static {
     /// Until this returns, a power cut may undo any creation, rename or removal in `dir`.
     #[track_caller]
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+    /// Makes a file that an earlier process wrote survive a power cut, as it reads now. That process's sync may have
+    /// failed and left its pages marked clean, so the bytes must be written over themselves first.
+    ///
+    /// Only a full disk needs this: without it, nothing can be deleted there until the recovered logs are flushed.
+    #[track_caller]
+    fn sync_again(&self, _path: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// `path` in a form that does not depend on the working directory.
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
         Ok(path.to_owned())

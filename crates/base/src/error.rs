@@ -93,6 +93,7 @@ struct Details {
     path: Option<PathBuf>,
     offset: Option<u64>,
     io_kind: Option<io::ErrorKind>,
+    is_passing: bool,
     stall: Option<Stall>,
     conflict: Option<Conflict>,
 }
@@ -107,6 +108,7 @@ impl Error {
             path: None,
             offset: None,
             io_kind: None,
+            is_passing: kind == ErrorKind::NoSpace,
             stall: None,
             conflict: None,
         }))
@@ -190,12 +192,18 @@ impl Error {
     #[doc(hidden)]
     pub fn stopping(&self) -> Self {
         let message = format!("{}; this has stopped writes until the database is reopened", self.0.message);
-        Self(Arc::new(Details { kind: ErrorKind::Stopped, message, ..Details::clone(&self.0) }))
+        Self(Arc::new(Details { kind: ErrorKind::Stopped, message, is_passing: false, ..Details::clone(&self.0) }))
     }
 
     /// What kind of trouble this is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Whether the cause is a shortage of disk, descriptors or kernel memory, which may end at any time.
+    #[doc(hidden)]
+    pub fn is_passing(&self) -> bool {
+        self.0.is_passing
     }
 
     /// The file concerned, if any.
@@ -256,6 +264,13 @@ impl<T> IoContext<T> for io::Result<T> {
     }
 }
 
+fn is_shortage(cause: &io::Error) -> bool {
+    // These have no `io::ErrorKind`: ENFILE and EMFILE on every Unix, and ERROR_TOO_MANY_OPEN_FILES on Windows.
+    const OUT_OF_DESCRIPTORS: &[i32] = if cfg!(windows) { &[4] } else { &[23, 24] };
+    cause.kind() == io::ErrorKind::OutOfMemory
+        || cause.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code))
+}
+
 #[cold]
 fn from_io(cause: &io::Error, action: &str, path: &Path) -> Error {
     let kind = match cause.kind() {
@@ -270,6 +285,7 @@ fn from_io(cause: &io::Error, action: &str, path: &Path) -> Error {
         path: Some(path.to_owned()),
         offset: None,
         io_kind: Some(cause.kind()),
+        is_passing: kind == ErrorKind::NoSpace || is_shortage(cause),
         stall: None,
         conflict: None,
     }))

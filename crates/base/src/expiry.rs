@@ -78,6 +78,13 @@ impl TtlHistory {
         Expiry { now, horizon, timeless_below }
     }
 
+    /// What would have expired if the TTL were changed to `ttl` at `now`.
+    pub fn expiry_under(&self, ttl: Duration, now: Timestamp) -> Expiry {
+        let mut history = self.clone();
+        history.changes.push(self.next_change(SeqNo::MAX, now, Some(ttl)));
+        history.expiry(SeqNo::MAX, now)
+    }
+
     /// The stamp by which an entry expires: a timeless one counts as written when its family next got a TTL.
     #[inline]
     pub fn effective_stamp(&self, stamp: Stamp, seq: SeqNo) -> Stamp {

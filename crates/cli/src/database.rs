@@ -4,9 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use ebbdb::{
-    Comparator, Db, DbBuilder, ErrorKind, Family, FamilyOptions, KEY_BYTES_MAX, StoredFamily, TornTail, VALUE_BYTES_MAX,
-};
+use ebbdb::compat::{StoredFamily, stored_families};
+use ebbdb::{Comparator, Db, DbBuilder, ErrorKind, Family, FamilyOptions, KEY_BYTES_MAX, TornTail, VALUE_BYTES_MAX};
 use ebbdb_rocksdb_files::ReverseBytewise;
 
 use crate::output::note;
@@ -33,7 +32,7 @@ pub fn write_and_close<T>(db: Db, work: impl FnOnce(&Db) -> Result<T>) -> Result
 /// A file of options takes effect as the database opens, since a load must not lose entries to the TTL that it replaces.
 pub fn restoring_ttls<T>(path: &Path, command: impl FnOnce() -> Result<T>) -> Result<T> {
     // If the database cannot be read, the command will say why.
-    let stored = || builder().stored_families(path).unwrap_or_default();
+    let stored = || stored_families(&builder(), path).unwrap_or_default();
     let before = stored();
     command().inspect_err(|_| {
         let after = stored();

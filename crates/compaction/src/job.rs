@@ -9,7 +9,7 @@ use ebbdb_base::{Edge, KeyOrder, Result, Span, Timestamp, in_parallel};
 use ebbdb_manifest::{Change, Edit, Run, RunId, Slice, Tier, Tree};
 
 use crate::pieces::cut;
-use crate::{CompactionFilter, FilterContext, FilterFactory, NewTable, Plan, Rewrite, Rewritten, Trigger, Workshop};
+use crate::{CompactionFilter, FilterContext, FilterFactory, Method, NewTable, Plan, Rewrite, Rewritten, Workshop};
 
 /// How many slices of each run one step looks at, so that a step's planning does not grow with the family.
 pub(crate) const LOOKAHEAD_SLICES: usize = 64;
@@ -18,7 +18,7 @@ const TABLES_PER_PIECE_MIN: u64 = 8;
 /// A table under this share of the target size is merged with its neighbours and not moved.
 const SMALL_TABLE_DIVISOR: u64 = 8;
 
-/// What a table says of itself does not count, since merging removes that.
+/// A table's summary and index do not count towards its size here, because joining small tables saves most of those.
 pub(crate) fn is_small(slice: &Slice, table_bytes: u64) -> bool {
     slice.bytes().min(slice.summary().bytes) < table_bytes / SMALL_TABLE_DIVISOR
 }
@@ -65,7 +65,7 @@ impl Job {
         let first = tree.runs.iter().position(|run| self.plan.runs.contains(&run.id())).unwrap_or(tree.runs.len());
         let count = tree.runs[first..].iter().take_while(|run| self.plan.runs.contains(&run.id())).count();
         let (inputs, below) = tree.runs[first..].split_at(count);
-        if self.plan.trigger.only_drops() {
+        if self.plan.method.only_drops() {
             return self.drop_all(tree, inputs);
         }
         if !std::mem::replace(&mut self.has_started, true) {
@@ -75,7 +75,8 @@ impl Job {
         }
         let table_bytes = workshop.sizes.target(tree, 0);
         let Some(remaining) = self.plan.spans.first() else { return Ok(None) };
-        let may_move = |slice: &Slice| !self.plan.trigger.rewrites_everything() && !is_small(slice, table_bytes);
+        let may_move =
+            |slice: &Slice| matches!(self.plan.method, Method::Merge | Method::Join) && !is_small(slice, table_bytes);
         let Some((mut span, can_move)) = next_stretch(inputs, remaining, may_move, &tree.order) else {
             return Ok(None);
         };
@@ -104,12 +105,7 @@ impl Job {
         if !can_move || !outcome.edit.changes.is_empty() {
             outcome.edit.push(tree.replace(oldest, &span, entries)?);
         }
-        let is_level = match self.plan.trigger {
-            Trigger::FreshRuns | Trigger::Reads => true,
-            Trigger::Manual => below.is_empty(),
-            _ => false,
-        };
-        if is_level && oldest.tier() != Tier::Level {
+        if self.plan.makes_level && oldest.tier() != Tier::Level {
             outcome.edit.push(Change::SetTier { family: tree.id, run: oldest.id(), tier: Tier::Level });
         }
         self.plan.spans[0].start = span.end;
@@ -130,10 +126,9 @@ impl Job {
         // A user's filter sees the keys in order, and reclaiming may have little room.
         let table_bytes = sizes.target(tree, 0);
         let pieces_max = width.pieces.min((tree.bytes() / table_bytes / TABLES_PER_PIECE_MIN) as usize);
-        let is_wide = pieces_max > 1 && self.filter.is_none() && self.plan.trigger != Trigger::ExpiredBytes;
-        let count = match self.plan.trigger {
-            // Pieces would keep them apart, and the same plan would come again.
-            Trigger::SmallTables => 0,
+        let is_wide = pieces_max > 1 && self.filter.is_none() && self.plan.method != Method::RewriteSerially;
+        let count = match self.plan.method {
+            Method::Join => 0,
             _ if is_wide => pieces_max,
             _ => 2,
         };
@@ -155,7 +150,7 @@ impl Job {
         let spans = std::mem::take(&mut self.plan.spans);
         let changes = inputs.iter().flat_map(|run| spans.iter().rev().map(|span| tree.replace(run, span, Vec::new())));
         let edit = Edit { changes: changes.collect::<Result<_>>()? };
-        let changes_answers = self.plan.trigger == Trigger::Fifo;
+        let changes_answers = self.plan.method == Method::DropLive;
         Ok((!edit.changes.is_empty()).then_some(StepOutcome { edit, tables: Vec::new(), changes_answers }))
     }
 

@@ -131,20 +131,20 @@ impl Operands {
     }
 
     /// The bytes of those at `positions`, oldest first, as operators take them.
-    pub(crate) fn oldest_first(&self, positions: std::ops::Range<usize>) -> SmallVec<[&[u8]; 8]> {
+    pub fn oldest_first(&self, positions: std::ops::Range<usize>) -> SmallVec<[&[u8]; 8]> {
         positions.rev().map(|position| self.get(position).value).collect()
     }
 
-    /// Sets `out` to what a reader gets from them over `base`.
-    pub fn merge(
-        &self,
+    /// Sets `out` to what a reader gets from `operands`, oldest first, over `base`.
+    pub fn apply(
         operator: &dyn MergeOperator,
         key: &[u8],
         base: Option<&[u8]>,
+        operands: &[&[u8]],
         out: &mut Vec<u8>,
     ) -> Result<()> {
         out.clear();
-        operator.merge(key, base, &self.oldest_first(0..self.len()), out).map_err(|why| {
+        operator.merge(key, base, operands, out).map_err(|why| {
             let key = key[..key.len().min(64)].escape_ascii();
             Error::invalid(format!("the merge operator {:?} failed on the key \"{key}\": {why}", operator.name()))
         })

@@ -15,6 +15,7 @@ mod operator;
 mod output;
 mod pick;
 mod pieces;
+mod plan;
 mod retain;
 mod rewrite;
 
@@ -25,5 +26,9 @@ pub use lens::{Lens, Operands, Readers, Verdict};
 pub use merge::Merge;
 pub use operator::{Append, Counter, MergeOperator};
 pub use output::{NewTable, RunWriter, TableSizes};
-pub use pick::{Moment, Plan, Trigger, backlog, effective_style, excess_runs, is_expiring, next_look, pick, rescue};
+pub use pick::{
+    Backlog, NextCheck, PickInput, Policy, backlog, effective_style, is_expiring, manual, manual_groups, next_check,
+    pick, rescue, room_to_rescue,
+};
+pub use plan::{Method, Plan, Trigger};
 pub use rewrite::{Rewrite, Rewritten, Width, Workshop};

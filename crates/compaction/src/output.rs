@@ -18,6 +18,11 @@ pub struct TableSizes {
 }
 
 impl TableSizes {
+    /// About the size of the largest tables in a family of `bytes`.
+    pub fn for_family_of(&self, bytes: u64) -> u64 {
+        (bytes / TABLES_PER_FAMILY).clamp(self.least, self.most)
+    }
+
     /// The size for new tables of `tree`, which is about to grow by `incoming` bytes.
     ///
     /// A merge frees an input only when it has passed all of it, so one table of each run must be a small share.

@@ -9,6 +9,7 @@ use ebbdb_base::{
 use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
 use ebbdb_sst::{Age, ReadPattern, TableDir};
 
+use crate::pick::keeps_runs_apart;
 use crate::retain::{CompactionIterator, Destination, Scratch};
 use crate::{CompactionFilter, Lens, Merge, MergeOperator, NewTable, Readers, RunWriter, TableSizes};
 
@@ -90,9 +91,10 @@ impl<'a> Rewrite<'a, RunCursor> {
     ) -> Self {
         let slices = || inputs.iter().flat_map(|run| run.slices_in(&span));
         let ages = || slices().map(|slice| slice.summary().age);
-        let is_bottom = below.iter().all(|run| run.slices_in(&span).is_empty());
+        // Runs that are kept apart never reach the bottom, so any rewrite is the fullest merge that they get.
+        let is_full_merge = below.iter().all(|run| run.slices_in(&span).is_empty()) || keeps_runs_apart(workshop.tree);
         let age = Age {
-            unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_bottom).unwrap_or(wall),
+            unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_full_merge).unwrap_or(wall),
             newest: ages().map(|age| age.newest).max().unwrap_or(wall),
         };
         Self {

@@ -28,26 +28,64 @@
 //! # Ok::<(), ebbdb::Error>(())
 //! ```
 
-mod api;
-mod background;
-mod changes;
-pub mod checkpoint;
-mod commit;
-mod engine;
-pub mod monitor;
-mod open;
-mod options_file;
-mod read;
-pub mod repair;
-mod transaction;
+// A module imports only from those above it in this list. docs/architecture.md describes the layers.
+
 pub mod units;
 
-pub use api::{
-    Batch, Db, DbBuilder, Durability, Family, FamilyOptions, KeyRange, Loader, MemoryUse, Reader, Reservation,
-    Resources, Snapshot, TableInfo, TableReads, Verified, Write,
-};
+mod executor;
+mod key_range;
+
+mod events;
+
+mod resources;
+
+mod options;
+mod time;
+
+mod context;
+mod family;
+
+mod files;
+mod locks;
+mod read;
+mod snapshots;
+mod warmer;
+
+mod indexed_batch;
+mod versions;
+
+mod history;
+mod sealed;
+
+mod commit;
+mod compaction;
+mod upkeep;
+
+mod admin;
+mod flush;
+mod recovery;
+mod write;
+
+mod engine;
+
+mod api;
+pub mod repair;
+
+mod changes;
+mod options_file;
+mod transaction;
+
+mod builder;
+pub mod monitor;
+
+pub mod checkpoint;
 #[doc(hidden)]
-pub use api::{FileHold, StoredFamily};
+pub mod compat;
+
+pub use api::{
+    Batch, Db, Family, Loader, MemoryUse, Reader, Reservation, Resources, Snapshot, TableInfo, Verified, Write,
+};
+pub use builder::DbBuilder;
 pub use changes::{Changes, Commit};
 pub use ebbdb_base::{
     BATCH_BYTES_MAX, BATCH_WRITES_MAX, Bytes, Comparator, Conflict, Error, ErrorKind, FamilyId, KEY_BYTES_MAX,
@@ -57,12 +95,16 @@ pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterCo
 pub use ebbdb_manifest::Style;
 pub use ebbdb_ratelimit::IoLimit;
 pub use ebbdb_wal::TornTail;
+pub use executor::ThreadPriority;
+pub use key_range::KeyRange;
+pub use locks::Lock;
 pub use monitor::{FamilyStats, Stats};
-pub use open::Recovery;
+pub use options::{Durability, FamilyOptions, TableReads};
 pub use options_file::Options;
 pub use read::{Cursor, Iter};
+pub use recovery::Recovery;
 pub use repair::Repaired;
-pub use transaction::{Lock, Transaction, TransactionOptions};
+pub use transaction::{Transaction, TransactionOptions};
 
 /// The outside world, for those who replace it: with a simulation, say, or an encrypting file system.
 pub mod env {
@@ -72,5 +114,5 @@ pub mod env {
 /// Knobs for ebbdb's own tests. They may change in any release.
 #[doc(hidden)]
 pub mod testing {
-    pub use crate::engine::Tuning;
+    pub use crate::options::Tuning;
 }

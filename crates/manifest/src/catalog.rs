@@ -53,6 +53,22 @@ impl Catalog {
     pub fn entries(&self) -> impl Iterator<Item = &TableEntry> {
         self.families.values().flat_map(|family| family.entries())
     }
+
+    /// A copy that has only the given families. An edit can be tried on it at a cost that does not depend on the rest.
+    #[must_use]
+    pub fn part(&self, families: &BTreeSet<FamilyId>) -> Self {
+        let records = families.iter().filter_map(|id| Some((*id, self.families.get(id)?.clone())));
+        Self { logs: self.logs.clone(), families: records.collect(), ..*self }
+    }
+
+    /// Takes `part`, a changed [part](Self::part) with the given families, in place of its own, and returns that.
+    pub fn replace_part(&mut self, families: &BTreeSet<FamilyId>, mut part: Self) -> Self {
+        let replaced = self.part(families);
+        families.iter().for_each(|id| _ = self.families.remove(id));
+        self.families.extend(std::mem::take(&mut part.families));
+        *self = Self { families: std::mem::take(&mut self.families), ..part };
+        replaced
+    }
 }
 
 /// A family.

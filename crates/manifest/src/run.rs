@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ebbdb_base::{Cover, Edge, EdgeRef, Error, Heads, KeyOrder, Result, SeqNo, Span, head_of};
 
@@ -19,7 +18,6 @@ pub struct Run {
     order: KeyOrder,
     has_range_deletes: bool,
     bytes: u64,
-    read_toll: AtomicU64,
     pub(crate) record: Arc<RunRecord>,
 }
 
@@ -40,7 +38,6 @@ impl Run {
             order: order.clone(),
             has_range_deletes: slices.iter().any(|slice| !slice.summary().range_deletes.is_empty()),
             bytes: slices.iter().map(Slice::bytes).fold(0, u64::saturating_add),
-            read_toll: AtomicU64::new(0),
             slices,
             record,
         })
@@ -77,16 +74,6 @@ impl Run {
     #[inline]
     pub fn has_range_deletes(&self) -> bool {
         self.has_range_deletes
-    }
-
-    /// What reads have paid for this run being apart from the next, in bytes that are worth merging to save that.
-    pub fn read_toll(&self) -> u64 {
-        self.read_toll.load(Relaxed)
-    }
-
-    /// Adds to the [`read_toll`](Self::read_toll), and returns what it was.
-    pub fn add_read_toll(&self, bytes: u64) -> u64 {
-        self.read_toll.fetch_add(bytes, Relaxed)
     }
 
     /// The position of the first slice that ends after `edge`, or else of the last.

@@ -132,6 +132,11 @@ impl Memtable {
         self.delete_count.load(Relaxed)
     }
 
+    /// Whether it holds a range tombstone.
+    pub fn has_range_deletes(&self) -> bool {
+        self.tombstones.count() > 0
+    }
+
     /// Up to `parts` spans, in order, that cover every key and have about as many each.
     pub fn split(&self, parts: usize) -> Vec<Span> {
         let cuts = self.order_all_keys().cuts(parts);

@@ -148,7 +148,7 @@ impl BackupEngine {
     fn restore(&self, restore: Restore, dir: &Path, options: &RestoreOptions) -> Result<()> {
         let builder = ebbdb::Db::builder().env(self.env.clone());
         let is_absent = |error: ebbdb::Error| error.kind() == ebbdb::ErrorKind::NotFound;
-        if options.keeps_logs && !builder.stored_families(dir).is_err_and(is_absent) {
+        if options.keeps_logs && !ebbdb::compat::stored_families(&builder, dir).is_err_and(is_absent) {
             return Err(Error::unsupported("set_keep_log_files: a database's logs cannot be replayed on a backup"));
         }
         let restored = builder.restore(dir, &restore.replace(), |_| {}).map_err(|error| locked(error, dir))?;

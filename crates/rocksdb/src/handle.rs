@@ -91,7 +91,9 @@ impl Handle {
             return Ok(versions.get(key)?);
         }
         match self.remains(options) {
-            Some(remains) => Ok(remains.another(key..=key).seek_first()?.map(|(_, value)| value.to_vec())),
+            Some(remains) => {
+                Ok(ebbdb::compat::cursor_beside(remains, key..=key).seek_first()?.map(|(_, value)| value.to_vec()))
+            }
             None => Ok(self.with_reader(options, |reader| reader.get_with(key, <[u8]>::to_vec))?),
         }
     }
@@ -99,7 +101,7 @@ impl Handle {
     #[inline]
     pub(crate) fn cursor(&self, options: &ReadOptions, range: impl KeyRange) -> Cursor {
         match self.remains(options) {
-            Some(remains) => remains.another(range),
+            Some(remains) => ebbdb::compat::cursor_beside(remains, range),
             None => self.with_reader(options, |reader| reader.cursor(range)),
         }
     }

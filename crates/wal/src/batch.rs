@@ -1,7 +1,9 @@
 //! What a record of the write-ahead log holds: a header, then operations.
 
 use ebbdb_base::codec::{Decoder, Encode};
-use ebbdb_base::{EdgeRef, Error, FamilyId, Kind, Result, SeqNo, Stamp, Timestamp, Version};
+use ebbdb_base::{
+    BATCH_BYTES_MAX, BATCH_WRITES_MAX, EdgeRef, Error, FamilyId, Kind, Result, SeqNo, Stamp, Timestamp, Version,
+};
 
 const DELETE_RANGE: u8 = 0x10;
 const LOG_DATA: u8 = 0x11;
@@ -22,6 +24,9 @@ pub struct Header {
 }
 
 impl Header {
+    /// The most that its four varints take.
+    pub(crate) const BYTES_MAX: usize = 40;
+
     /// Appends the header.
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
@@ -78,6 +83,12 @@ impl<'a> Op<'a> {
         }
     }
 
+    /// Whether it deletes a key or a range.
+    #[inline]
+    pub fn is_delete(&self) -> bool {
+        matches!(self, Self::Write { kind: Kind::Delete, .. } | Self::DeleteRange { .. })
+    }
+
     /// The bytes of its keys and values.
     #[inline]
     pub fn size(&self) -> usize {
@@ -88,6 +99,15 @@ impl<'a> Op<'a> {
             }
             Self::LogData(data) => data.len(),
         }
+    }
+
+    /// Refuses it if a commit that has `count` operations of `bytes` in all has no room for it.
+    #[inline]
+    pub fn check_room(&self, count: usize, bytes: usize) -> Result<()> {
+        if bytes + self.size() > BATCH_BYTES_MAX || count == BATCH_WRITES_MAX {
+            return Err(Error::invalid("the batch is over the limit of 3 GiB or 50 million writes"));
+        }
+        Ok(())
     }
 
     /// Appends the operation.
@@ -141,6 +161,11 @@ impl<'a> Op<'a> {
 pub struct Ops<'a>(Decoder<'a>);
 
 impl<'a> Ops<'a> {
+    /// Takes bytes that this process has encoded.
+    pub(crate) fn of_encoded(bytes: &'a [u8]) -> Self {
+        Self(Decoder::new(bytes))
+    }
+
     /// Checks what [`OpBuffer::bytes`] gave.
     pub fn decode(bytes: &'a [u8]) -> Result<Self> {
         let mut input = Decoder::new(bytes);

@@ -55,10 +55,10 @@ pub(crate) struct Frame {
 
 impl Frame {
     #[inline]
-    pub(crate) fn new(payload: &[u8], unsynced: u64) -> Result<Self> {
+    pub(crate) fn new(payload: &[u8], payload_checksum: u32, unsynced: u64) -> Result<Self> {
         let len =
             u32::try_from(payload.len()).map_err(|_| Error::invalid("a log record is over the limit of 4 GiB"))?;
-        Ok(Self { len, unsynced: unsynced.try_into().unwrap_or(u32::MAX), payload_checksum: crc32fast::hash(payload) })
+        Ok(Self { len, unsynced: unsynced.try_into().unwrap_or(u32::MAX), payload_checksum })
     }
 
     #[inline]

@@ -3,12 +3,14 @@
 //! This crate is a part of `ebbdb`, which is the one to depend on.
 
 pub mod batch;
+mod commit_record;
 mod frame;
 #[cfg(test)]
 mod interleavings;
 mod reader;
 mod writer;
 
+pub use commit_record::CommitRecord;
 pub use frame::LogIdentity;
 pub use reader::{LogReader, TornTail};
 pub use writer::{LogSync, LogWriter};

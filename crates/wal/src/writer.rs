@@ -11,12 +11,12 @@ use ebbdb_base::{Error, Fs, IoContext, ROOM_BYTES_MAX, Result, WriteFile};
 #[cfg(not(test))]
 use parking_lot::{Condvar, Mutex};
 
-use crate::LogIdentity;
+use crate::batch::Header;
+use crate::commit_record::Unframed;
 use crate::frame::{FRAME_BYTES, Frame};
 #[cfg(test)]
 use crate::interleavings::{AtomicU64, Condvar, Mutex};
-
-const BUFFER_BYTES_KEPT: usize = 1 << 20;
+use crate::{CommitRecord, LogIdentity};
 
 /// The appending end of a log. After any failure, its own or a sync's, it refuses all further work.
 pub struct LogWriter {
@@ -67,27 +67,57 @@ impl LogWriter {
     }
 
     /// Hands the record that `encode` appends to the kernel, in one write.
-    #[inline]
     pub fn append(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
-        if let Some(failure) = self.failure() {
-            return Err(failure.clone());
-        }
-        let start = self.buffer.len();
-        self.buffer.extend_from_slice(&[0; FRAME_BYTES]);
-        encode(&mut self.buffer);
-        let written = self.write_buffer(start);
-        self.buffer.clear();
-        self.buffer.shrink_to(BUFFER_BYTES_KEPT);
-        written.map_err(|error| self.shared.append_failure.get_or_init(|| error).clone())
+        let mut buffer = std::mem::take(&mut self.buffer);
+        let start = buffer.len();
+        buffer.extend_from_slice(&[0; FRAME_BYTES]);
+        encode(&mut buffer);
+        let payload_checksum = crc32fast::hash(&buffer[start + FRAME_BYTES..]);
+        self.frame(Unframed { bytes: &mut buffer[start..], payload_checksum }, start)?;
+        self.write(&buffer)
     }
 
-    fn write_buffer(&mut self, start: usize) -> Result<()> {
+    /// Hands the records of one or more commits to the kernel, in one write.
+    #[inline]
+    pub fn append_commits<'a>(
+        &mut self,
+        commits: impl ExactSizeIterator<Item = (&'a Header, &'a mut CommitRecord)>,
+    ) -> Result<()> {
+        let is_alone = commits.len() == 1;
+        let mut group = Vec::new();
+        for (header, record) in commits {
+            self.buffer.clear();
+            header.encode(&mut self.buffer);
+            let unframed = record.with_header(&self.buffer);
+            self.buffer.clear();
+            let bytes = self.frame(unframed, group.len())?;
+            if is_alone {
+                return self.write(bytes);
+            }
+            group.extend_from_slice(bytes);
+        }
+        self.write(&group)
+    }
+
+    /// Fills in the frame of a record that will start `distance` bytes past the log's present end.
+    #[inline]
+    fn frame<'a>(&self, Unframed { bytes, payload_checksum }: Unframed<'a>, distance: usize) -> Result<&'a [u8]> {
+        let offset = self.len + distance as u64;
+        let (frame, payload) = bytes.split_at_mut(FRAME_BYTES);
+        let unsynced = offset - self.shared.synced.load(Acquire);
+        frame.copy_from_slice(&Frame::new(payload, payload_checksum, unsynced)?.encode(self.salt, offset));
+        Ok(bytes)
+    }
+
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let shared = &*self.shared;
-        let offset = self.len + start as u64;
-        let (frame, payload) = self.buffer[start..].split_at_mut(FRAME_BYTES);
-        frame.copy_from_slice(&Frame::new(payload, offset - shared.synced.load(Acquire))?.encode(self.salt, offset));
-        shared.file.append(&self.buffer).trying("write", &shared.path)?;
-        self.len += self.buffer.len() as u64;
+        if let Some(failure) = shared.failure() {
+            return Err(failure.clone());
+        }
+        let written = shared.file.append(bytes).trying("write", &shared.path);
+        written.map_err(|error| shared.append_failure.get_or_init(|| error).clone())?;
+        self.len += bytes.len() as u64;
         shared.appended.store(self.len, Release);
         Ok(())
     }

@@ -95,6 +95,18 @@ impl Fs for System {
         sync_dir(dir)
     }
 
+    fn sync_again(&self, path: &Path) -> io::Result<()> {
+        let mut writer = File::options().write(true).open(path)?;
+        // Through a buffer, since `io::copy` between two files would ask the kernel to share their blocks.
+        let (mut reader, mut buffer) = (File::open(path)?, vec![0; 1 << 20]);
+        loop {
+            match io::Read::read(&mut reader, &mut buffer)? {
+                0 => return super::sync::sync_file(&writer),
+                len => io::Write::write_all(&mut writer, &buffer[..len])?,
+            }
+        }
+    }
+
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
         std::path::absolute(path)
     }

@@ -1,7 +1,6 @@
 //! Everything that is particular to an operating system or a processor.
 #![allow(unsafe_code, clippy::disallowed_methods, reason = "this module is the real outside world")]
 
-mod bell;
 #[cfg(unix)]
 mod bus_errors;
 mod files;
@@ -18,9 +17,8 @@ mod sync;
 mod threads;
 mod time;
 
-pub use bell::Bell;
 pub use pages::{HUGE_PAGE_BYTES, Pages, prefetch};
-pub use threads::{Deference, become_background_thread};
+pub use threads::lower_thread_priority;
 
 /// The real file system, clock and source of identifiers.
 #[derive(Clone, Copy, Debug)]

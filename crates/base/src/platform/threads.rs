@@ -1,33 +1,13 @@
-//! How the engine's own threads are scheduled.
+//! Lowers the priority of a thread, for users who ask for that.
 
-/// How far a background thread stands back when there are more threads than cores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deference {
-    /// Beside one of the application's threads, it gets a quarter of a core.
-    Some = 5,
-    /// It gets a tenth.
-    Much = 10,
-}
-
-/// Keeps this thread from holding up the application's: it takes no core from the one that wakes it, has short turns,
-/// and is moved to share a core with its own kind. A policy that the application has chosen is left alone.
+/// Has the scheduler prefer other threads to this one, for the rest of its life. Only Linux can do that for one thread.
 ///
-/// Writers that outrun it are made to sleep, so it gets the time that it needs.
-pub fn become_background_thread(deference: Deference) {
+/// Beside one busy thread of normal priority, this one then gets about a tenth of a core.
+pub fn lower_thread_priority() {
     #[cfg(target_os = "linux")]
     {
-        const TURN_NANOS: u64 = 200_000;
-        let size = size_of::<libc::sched_attr>() as u32;
-        // SAFETY: zeros are a valid `sched_attr`, which has the size that is given and outlives both calls.
-        unsafe {
-            let mut own: libc::sched_attr = std::mem::zeroed();
-            let is_known = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut own, size, 0) == 0;
-            if is_known && own.sched_policy == libc::SCHED_OTHER as u32 {
-                (own.sched_policy, own.sched_runtime) = (libc::SCHED_BATCH as u32, TURN_NANOS);
-                own.sched_nice = (own.sched_nice + deference as i32).min(19);
-                libc::syscall(libc::SYS_sched_setattr, 0, &raw const own, 0);
-            }
-        }
+        const NICE_INCREMENT: i32 = 10;
+        // A refusal leaves the thread as it was, which does no harm.
+        let _ = rustix::process::nice(NICE_INCREMENT);
     }
-    let _ = deference;
 }

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Error, FamilyId, KeyOrder, Result, SeqNo, Span, Timestamp, TtlChange, TtlHistory};
-use ebbdb_manifest::{
-    Catalog, ExpiryFloor, FamilyRecord, PREPARED_FAMILY, RunId, RunRecord, TableEntry, Tier, TimeSource,
-};
+use ebbdb_manifest::{Catalog, ExpiryFloor, FamilyRecord, PREPARED_FAMILY, RunId, RunRecord, TableEntry, Tier};
 
 use super::{Orders, RestoreSource};
 
@@ -21,12 +19,12 @@ pub(super) fn combine(sources: &[RestoreSource], orders: &Orders<'_>) -> Result<
     if catalogs().any(|catalog| catalog.time_source != time_source) {
         return Err(Error::invalid("some of the checkpoints run on event time, and some on the system's"));
     }
-    // Event time is that of the source which lags, so nothing expires early. The others keep theirs as floors.
-    let times = catalogs().map(|catalog| catalog.time);
+    // The time is that of the source which lags, so nothing expires early, even if another has followed a wrong clock.
+    // The others keep their times as floors.
     let mut combined = Catalog {
         time_source,
         seq: catalogs().map(|catalog| catalog.seq).max().unwrap_or_default(),
-        time: if time_source == TimeSource::Event { times.min() } else { times.max() }.unwrap_or_default(),
+        time: catalogs().map(|catalog| catalog.time).min().unwrap_or_default(),
         wall: catalogs().map(|catalog| catalog.wall).max().unwrap_or_default(),
         ..Catalog::default()
     };

@@ -99,7 +99,7 @@ fn a_command_that_fails_leaves_each_ttl_as_it_was() {
     let ebb = with_old_and_new_entries();
     fs::write(ebb.path("bad.jsonl"), "{\"key\":\"k\",\"value\":\"v\"}\nbad").unwrap();
     fs::write(ebb.path("longer.toml"), "[families.seen]\nttl = \"9h\"").unwrap();
-    let ttl = || Db::builder().stored_families(ebb.path("db")).unwrap()[0].ttl;
+    let ttl = || ebbdb::compat::stored_families(&Db::builder(), ebb.path("db")).unwrap()[0].ttl;
     for command in [
         "put db k v --family seen --ttl 1h",
         "delete db k --family missing",

@@ -1,100 +1,28 @@
-//! Decides what to compact next, as a pure function of a tree and the time.
+//! Decides what to compact next, as a pure function of a tree and a [`PickInput`].
 
 mod fifo;
 mod leveled;
+mod policy;
 mod reclaim;
 mod universal;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
 use ebbdb_base::{Span, Stamp, Timestamp};
-use ebbdb_manifest::{RunId, Slice, Style, Tier, Tree};
+use ebbdb_manifest::{Run, RunId, Slice, Style, Tier, Tree};
 
-pub use self::reclaim::rescue;
-use crate::Lens;
-
-/// Why a compaction runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Trigger {
-    /// The user asked.
-    Manual,
-    /// Leveled: flushed runs have piled up, and go into a level.
-    FreshRuns,
-    /// Leveled: a level is too large for the next.
-    LevelSize,
-    /// Universal: several runs are of a size.
-    SizeRatio,
-    /// Universal: runs hold many versions of the same keys.
-    Space,
-    /// There are too many runs.
-    RunCount,
-    /// Many neighbouring tables are small.
-    SmallTables,
-    /// Reads spend more on extra runs than merging them costs.
-    Reads,
-    /// Too much of the family has expired.
-    ExpiredBytes,
-    /// A table holds many tombstones or dead versions, or is mostly clipped away.
-    Garbage,
-    /// A table has gone uncompacted for the family's period.
-    Periodic,
-    /// Tables hold nothing that anyone can see, and are dropped unread.
-    DeadTables,
-    /// FIFO: the oldest runs are over the size or the age, and are dropped unread.
-    Fifo,
-}
-
-impl Trigger {
-    /// Whether it removes tables and writes none.
-    pub fn only_drops(self) -> bool {
-        matches!(self, Self::DeadTables | Self::Fifo)
-    }
-
-    /// Whether a table that overlaps nothing is rewritten all the same.
-    pub(crate) fn rewrites_everything(self) -> bool {
-        matches!(self, Self::Manual | Self::ExpiredBytes | Self::Garbage | Self::Periodic)
-    }
-}
-
-/// What to compact.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    /// Neighbouring runs, newest first.
-    pub runs: Vec<RunId>,
-    /// One span to merge into the oldest of the runs, or any number to drop, in order.
-    pub spans: Vec<Span>,
-    /// Why.
-    pub trigger: Trigger,
-}
-
-impl Plan {
-    /// Merges `span` of the runs at `positions`. The span grows to whole tables of the oldest, which leaves no stubs.
-    pub fn merge(tree: &Tree, positions: Range<usize>, span: &Span, trigger: Trigger) -> Self {
-        let runs = &tree.runs[positions];
-        let targets = runs.last().map_or(&[][..], |run| run.slices_in(span));
-        let ends = targets.first().into_iter().chain(targets.last());
-        let span = ends.fold(span.clone(), |span, slice| span.hull(slice.span(), &tree.order));
-        Self { runs: runs.iter().map(|run| run.id()).collect(), spans: vec![span], trigger }
-    }
-
-    /// The size of the tables that it has yet to read.
-    pub fn bytes_to_read(&self, tree: &Tree) -> u64 {
-        if self.trigger.only_drops() { 0 } else { self.input_bytes(tree) }
-    }
-
-    /// The size of the tables that it has yet to read or drop.
-    pub fn input_bytes(&self, tree: &Tree) -> u64 {
-        let runs = tree.runs.iter().filter(|run| self.runs.contains(&run.id()));
-        let spans = || self.spans.iter().filter(|span| !span.is_empty(&tree.order));
-        runs.flat_map(|run| spans().flat_map(|span| run.slices_in(span))).map(Slice::bytes).sum()
-    }
-}
+pub(crate) use self::fifo::keeps_runs_apart;
+pub use self::policy::Policy;
+pub use self::reclaim::{rescue, room_to_rescue};
+use crate::{Lens, Method, Plan, Trigger};
 
 /// All that a pick depends on beside the tree.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment<'a> {
+pub struct PickInput<'a> {
+    /// The thresholds.
+    pub policy: &'a Policy,
     /// The oldest reader, by whose time space may be reclaimed.
     pub oldest: Lens,
     /// The system's time, by which tables age.
@@ -103,15 +31,23 @@ pub struct Moment<'a> {
     pub is_system_time: bool,
     /// Whether the family has a user's filter.
     pub has_filter: bool,
+    /// Whether the family has unflushed writes.
+    pub is_writing: bool,
+    /// Whether the disk has refused a compaction, so that those which free space come first.
+    pub is_disk_full: bool,
     /// The size of a full table.
     pub table_bytes: u64,
-    /// If the family has no unflushed writes, what it has flushed since it last rested. Otherwise zero.
-    pub burst_bytes: u64,
+    /// What reads have spent on each run being apart from the next, in bytes that are worth merging to save that.
+    pub read_costs: &'a BTreeMap<RunId, u64>,
     /// The runs that other jobs hold.
     pub busy: &'a [RunId],
 }
 
-impl Moment<'_> {
+impl PickInput<'_> {
+    fn read_cost(&self, run: &Run) -> u64 {
+        self.read_costs.get(&run.id()).copied().unwrap_or(0)
+    }
+
     fn is_free(&self, tree: &Tree, positions: Range<usize>) -> bool {
         tree.runs[positions].iter().all(|run| !self.busy.contains(&run.id()))
     }
@@ -136,98 +72,113 @@ pub fn is_expiring(tree: &Tree) -> bool {
 }
 
 /// The most pressing compaction that needs no busy run.
-pub fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
+pub fn pick(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let style = effective_style(tree);
-    reclaim::dead_tables(tree, moment)
-        .or_else(|| match style {
-            Style::Leveled => leveled::pick(tree, moment),
-            Style::Universal => universal::pick(tree, moment),
-            Style::Fifo { max_bytes, max_age } => fifo::pick(tree, moment, max_bytes, max_age),
-            style => unreachable!("{style:?} has no picker"),
-        })
-        .or_else(|| reclaim::expired(tree, moment))
-        .or_else(|| reclaim::garbage(tree, moment, style))
-        .or_else(|| reclaim::periodic(tree, moment, style))
-        .or_else(|| reclaim::small_tables(tree, moment))
-        .or_else(|| for_reads(tree, moment, style))
+    let for_shape = || match style {
+        Style::Leveled => leveled::pick(tree, input),
+        Style::Universal => universal::pick(tree, input),
+        Style::Fifo { .. } => fifo::merge_runs(tree, input),
+        style => unreachable!("{style:?} has no picker"),
+    };
+    let for_space = || reclaim::expired(tree, input).or_else(|| reclaim::garbage(tree, input));
+    reclaim::dead_tables(tree, input)
+        .or_else(|| fifo::drop_oldest(tree, input))
+        .or_else(|| if input.is_disk_full { for_space().or_else(for_shape) } else { for_shape().or_else(for_space) })
+        .or_else(|| reclaim::periodic(tree, input))
+        .or_else(|| reclaim::small_tables(tree, input))
+        .or_else(|| for_reads(tree, input, style))
 }
 
-/// When there is nothing else to do, merges the newest runs if reads have paid for it, or if writes have paused and
-/// it costs little beside them. Windows of time and FIFO runs are worth more apart, so reads can only have a full window made one run.
-fn for_reads(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
-    /// Earlier bursts do not count, so that a few writes never set off a large merge.
-    const WRITTEN_PER_BURST_BYTE_MAX: u64 = 2;
-    const WRITTEN_PER_NEWER_BYTE_MAX: u64 = 64;
-    if !moment.busy.is_empty() || matches!(style, Style::Fifo { .. }) {
+/// The steps of a compaction that the user has asked for, as arguments of [`manual`]. A FIFO family with a limit has a
+/// step for each run, and any other family has one step for all runs.
+pub fn manual_groups(tree: &Tree) -> Vec<Option<RunId>> {
+    if fifo::keeps_runs_apart(tree) { tree.runs.iter().map(|run| Some(run.id())).collect() } else { vec![None] }
+}
+
+/// Rewrites `span` of one run, or with `None` of all runs into one level.
+pub fn manual(tree: &Tree, run: Option<RunId>, span: &Span) -> Option<Plan> {
+    let plan = match run {
+        None => Plan::merge(tree, 0..tree.runs.len(), span, Trigger::Manual).into_level(),
+        Some(id) => {
+            let at = tree.runs.iter().position(|run| run.id() == id)?;
+            Plan::merge(tree, at..at + 1, span, Trigger::Manual)
+        }
+    };
+    (!span.is_empty(&tree.order)).then(|| plan.by(Method::Rewrite))
+}
+
+/// Merges the newest runs once reads have spent as much on looking in each of them as the merge costs. Windows of time
+/// and FIFO runs are worth more apart, so there reads can only have a full window made one run.
+fn for_reads(tree: &Tree, input: &PickInput<'_>, style: Style) -> Option<Plan> {
+    if !input.busy.is_empty() || matches!(style, Style::Fifo { .. }) {
         return None;
     }
     let is_paid_for = |group: Range<usize>| {
-        tree.runs[group.start..group.end - 1].iter().map(|run| run.read_toll()).sum::<u64>() >= bytes_of(tree, group)
+        let spent: u64 = tree.runs[group.start..group.end - 1].iter().map(|run| input.read_cost(run)).sum();
+        spent >= bytes_of(tree, group).max(input.table_bytes)
     };
     if style == Style::Universal && is_expiring(tree) {
-        let group = universal::full_windows(tree, moment).into_iter().rfind(|group| is_paid_for(group.clone()))?;
-        // Not for `Reads`, which makes its output a level.
-        return moment.merge(tree, group, &Span::ALL, Trigger::RunCount);
+        let group = universal::full_windows(tree, input).into_iter().rfind(|group| is_paid_for(group.clone()))?;
+        return input.merge(tree, group, &Span::ALL, Trigger::Reads);
     }
-    let at_rest =
-        if style == Style::Leveled { moment.burst_bytes.saturating_mul(WRITTEN_PER_BURST_BYTE_MAX) } else { 0 };
-    let is_cheap = |end: usize| {
-        let allowed = at_rest.min(bytes_of(tree, 0..end - 1).saturating_mul(WRITTEN_PER_NEWER_BYTE_MAX));
-        end > fresh_runs(tree).min(tree.runs.len() - 1) && bytes_of(tree, 0..end) <= allowed
-    };
-    let end = (2..=tree.runs.len()).rfind(|&end| is_cheap(end) || is_paid_for(0..end))?;
-    moment.merge(tree, 0..end, &Span::ALL, Trigger::Reads)
+    let end = (2..=tree.runs.len()).rfind(|&end| is_paid_for(0..end))?;
+    input.merge(tree, 0..end, &Span::ALL, Trigger::Reads).map(Plan::into_level)
 }
 
-/// How far compaction is behind: writers slow down from 0, and wait at 1.
-pub fn backlog(tree: &Tree) -> f64 {
-    let is_leveled = effective_style(tree) == Style::Leveled;
-    let slack = if is_leveled { leveled::LOADING_FRESH_RUNS_MAX - leveled::fresh_runs_max(tree) } else { 0 };
-    backlog_of(excess_runs(tree), slack)
+/// How far a family's compaction is behind.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Backlog {
+    /// How many runs it has over its style's bound. Those from a restore hold up no writer, and do not count.
+    pub excess_runs: usize,
+    /// Writers slow down above 0, and wait at 1.
+    pub pressure: f64,
 }
 
-/// `slack` is how far the style's bound is under its highest. Writers wait at the same number of runs whatever it is,
-/// so a bound that falls does not stop them.
-fn backlog_of(excess: usize, slack: usize) -> f64 {
-    /// From this many runs over the style's bound, and over this many more.
-    const TOLERATED: usize = 8;
-    const RAMP: usize = 16;
-    excess.saturating_sub(TOLERATED) as f64 / (RAMP + slack) as f64
-}
-
-/// How many runs there are over the style's bound. Those from a restore hold up no writer, and do not count.
-pub fn excess_runs(tree: &Tree) -> usize {
-    let excess = match effective_style(tree) {
-        Style::Leveled => fresh_runs(tree).saturating_sub(leveled::fresh_runs_max(tree)),
-        Style::Universal => tree.runs.len().saturating_sub(universal::runs_max(tree)),
-        Style::Fifo { .. } => tree.runs.len().saturating_sub(fifo::RUNS_MAX),
+/// How far compaction is behind.
+pub fn backlog(tree: &Tree, input: &PickInput<'_>) -> Backlog {
+    let policy = input.policy;
+    let (runs, bound, highest_bound) = match effective_style(tree) {
+        Style::Leveled => (l0_runs(tree), leveled::l0_runs_max(tree, input), policy.loading_l0_runs_max),
+        Style::Universal => (tree.runs.len(), universal::runs_max(tree, policy), 0),
+        Style::Fifo { .. } => (tree.runs.len(), policy.fifo_runs_max, 0),
         style => unreachable!("{style:?} has no picker"),
     };
     let restored = tree.runs.iter().filter(|run| run.tier() == Tier::Restored).count();
-    excess.saturating_sub(restored)
+    let excess_runs = runs.saturating_sub(bound + restored);
+    // Writers wait at the same number of runs whatever the bound is now, so a bound that falls does not stop them.
+    let ramp = policy.slowdown_runs + highest_bound.saturating_sub(bound);
+    Backlog { excess_runs, pressure: excess_runs.saturating_sub(policy.excess_runs_tolerated) as f64 / ramp as f64 }
 }
 
-fn fresh_runs(tree: &Tree) -> usize {
+fn l0_runs(tree: &Tree) -> usize {
     tree.runs.iter().take_while(|run| run.tier() != Tier::Level).count()
 }
 
-/// How much of the database's time, and how much of the system's, may pass before a pick could differ enough to
-/// matter. The first is `None` if nothing in the tree expires.
-pub fn next_look(tree: &Tree, moment: &Moment<'_>, now: Timestamp) -> (Option<Duration>, Duration) {
-    const LOOKS: u32 = 32;
+/// How long may pass before a pick could differ enough to matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NextCheck {
+    /// In the database's time. It is `None` if nothing in the tree expires.
+    pub by_expiry: Option<Duration>,
+    /// In the system's time.
+    pub by_age: Duration,
+}
+
+/// When to pick again, if nothing but the time changes.
+pub fn next_check(tree: &Tree, input: &PickInput<'_>, now: Timestamp) -> NextCheck {
+    const CHECKS_PER_LIFETIME: u32 = 32;
     let lifetimes = tree.slices().filter_map(|slice| expiry_times(tree, slice)).map(|times| times.end.since(now));
     let by_expiry = lifetimes.max().map(|longest| {
         let next_deadline = tree.slices().filter_map(|slice| slice.summary().deadlines.earliest()).min();
         tree.ttl()
             .ttl()
             .unwrap_or(longest)
-            .min(next_deadline.map_or(Duration::MAX, |at| at.since(now).max(longest / LOOKS)))
+            .min(next_deadline.map_or(Duration::MAX, |at| at.since(now).max(longest / CHECKS_PER_LIFETIME)))
     });
-    let max_age = match effective_style(tree) {
-        Style::Fifo { max_age: Some(max_age), .. } => max_age,
-        _ => Duration::MAX,
-    };
-    (by_expiry.map(|lifetime| lifetime / LOOKS), reclaim::period(tree, moment).min(max_age) / LOOKS)
+    let max_age = fifo::limits(tree).max_age.unwrap_or(Duration::MAX);
+    NextCheck {
+        by_expiry: by_expiry.map(|lifetime| lifetime / CHECKS_PER_LIFETIME),
+        by_age: reclaim::period(tree, input).min(max_age) / CHECKS_PER_LIFETIME,
+    }
 }
 
 /// From when to when the entries of a slice expire, leaving out those that never do.
@@ -251,17 +202,17 @@ fn hull(left: Range<Timestamp>, right: Range<Timestamp>) -> Range<Timestamp> {
 /// the one that is largest beside its largest member. A group that is not allowed is not extended.
 fn best_group(
     tree: &Tree,
-    moment: &Moment<'_>,
+    input: &PickInput<'_>,
     within: Range<usize>,
     allows: impl Fn(Range<usize>) -> bool,
 ) -> Option<Range<usize>> {
     /// Bounds the search when a style change leaves very many runs.
     const WIDTH_MAX: usize = 64;
     let mut best: Option<(f64, Range<usize>)> = None;
-    for start in within.clone().filter(|&start| moment.is_free(tree, start..start + 1)) {
+    for start in within.clone().filter(|&start| input.is_free(tree, start..start + 1)) {
         let (mut total, mut largest) = (tree.runs[start].bytes() as f64, tree.runs[start].bytes() as f64);
         for end in start + 2..=within.end.min(start + WIDTH_MAX) {
-            if !moment.is_free(tree, end - 1..end) || !allows(start..end) {
+            if !input.is_free(tree, end - 1..end) || !allows(start..end) {
                 break;
             }
             let bytes = tree.runs[end - 1].bytes() as f64;
@@ -276,17 +227,4 @@ fn best_group(
 
 fn bytes_of(tree: &Tree, positions: Range<usize>) -> u64 {
     tree.runs[positions].iter().map(|run| run.bytes()).fold(0, u64::saturating_add)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bound_that_falls_slows_writers_and_stops_none() {
-        for (excess, fall) in (0..40).flat_map(|excess| [(excess, 1), (excess, 12)]) {
-            let (before, after) = (backlog_of(excess, 0), backlog_of(excess + fall, fall));
-            assert_eq!(before >= 1.0, after >= 1.0, "{excess} runs over, and {fall} more");
-        }
-    }
 }

@@ -5,22 +5,13 @@ use std::time::Duration;
 use ebbdb_base::{SeqNo, Span};
 use ebbdb_manifest::{Slice, Style, Tree};
 
-use super::{Moment, Plan, Trigger, expiry_times, universal};
+use super::{PickInput, expiry_times, fifo, universal};
 use crate::accounting::{expired_bytes, expired_share};
-
-/// Over this share of expired bytes in a family, its worst table is rewritten.
-const EXPIRED_SHARE_MAX: f64 = 0.15;
-/// The same for a table in which nothing more is about to expire, so that waiting gains nothing.
-const SETTLED_EXPIRED_SHARE_MAX: f64 = 0.04;
-/// A rewrite for tombstones or dead versions must remove this share of the entries that it reads.
-const GARBAGE_SHARE_MIN: f64 = 1.0 / 3.0;
-const SMALL_NEIGHBOURS_MIN: usize = 4;
-const DEFAULT_PERIOD: Duration = Duration::from_secs(30 * 24 * 3600);
-const DERIVED_PERIOD_MIN: Duration = Duration::from_secs(10);
+use crate::{Method, Plan, Trigger};
 
 /// The slices of the free runs, with their runs' positions, oldest run first.
-fn free_slices<'a>(tree: &'a Tree, moment: &'a Moment<'_>) -> impl Iterator<Item = (usize, &'a Slice)> {
-    let free = (0..tree.runs.len()).rev().filter(|&at| moment.is_free(tree, at..at + 1));
+fn free_slices<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> impl Iterator<Item = (usize, &'a Slice)> {
+    let free = (0..tree.runs.len()).rev().filter(|&at| input.is_free(tree, at..at + 1));
     free.flat_map(|at| tree.runs[at].slices().iter().map(move |slice| (at, slice)))
 }
 
@@ -28,15 +19,19 @@ fn under<'a>(tree: &'a Tree, at: usize, span: &'a Span) -> impl Iterator<Item = 
     tree.runs[at + 1..].iter().flat_map(|run| run.slices_in(span))
 }
 
-fn is_seen_by_all(slice: &Slice, moment: &Moment<'_>) -> bool {
-    slice.entry().seqs.1 <= moment.oldest.seq
+fn is_fifo(tree: &Tree) -> bool {
+    matches!(tree.settings().style, Some(Style::Fifo { .. }))
+}
+
+fn is_seen_by_all(slice: &Slice, input: &PickInput<'_>) -> bool {
+    slice.entry().seqs.1 <= input.oldest.seq
 }
 
 /// Drops the slices of one run that hold nothing live and hide nothing live, or that a range tombstone covers.
-pub(super) fn dead_tables(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
-    let expiry = &moment.oldest.expiry;
+pub(super) fn dead_tables(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
+    let expiry = &input.oldest.expiry;
     let is_dead = |at: usize, slice: &Slice| {
-        is_seen_by_all(slice, moment)
+        is_seen_by_all(slice, input)
             && slice.has_nothing_live(expiry)
             && under(tree, at, slice.span()).all(|older| older.has_nothing_live(expiry))
     };
@@ -51,7 +46,7 @@ pub(super) fn dead_tables(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
             for piece in
                 newer.slices_in(slice.span()).iter().flat_map(|newer| newer.range_deletes_in(slice.span(), &tree.order))
             {
-                if piece.seq <= moment.oldest.seq && !tree.order.precedes(&reached, &piece.span.start) {
+                if piece.seq <= input.oldest.seq && !tree.order.precedes(&reached, &piece.span.start) {
                     reached = tree.order.later(&reached, &piece.span.end).clone();
                 }
             }
@@ -59,63 +54,64 @@ pub(super) fn dead_tables(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
         })
     };
     let mut dead =
-        free_slices(tree, moment).filter(|&(at, slice)| is_dead(at, slice) || is_covered(at, slice)).peekable();
+        free_slices(tree, input).filter(|&(at, slice)| is_dead(at, slice) || is_covered(at, slice)).peekable();
     let run = dead.peek()?.0;
     let spans = dead.take_while(|&(at, _)| at == run).map(|(_, slice)| slice.span().clone()).collect();
-    Some(Plan { runs: vec![tree.runs[run].id()], spans, trigger: Trigger::DeadTables })
+    Some(Plan::dropping(tree, run, spans, Method::DropDead, Trigger::DeadTables))
 }
 
 /// Rewrites, where it is, the table that frees the most for what it costs.
-pub(super) fn expired(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
-    let expiry = &moment.oldest.expiry;
+pub(super) fn expired(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
+    let expiry = &input.oldest.expiry;
     let family_share = expired_bytes(tree, expiry) / tree.bytes().max(1) as f64;
-    if family_share < SETTLED_EXPIRED_SHARE_MAX {
+    if family_share < input.policy.settled_expired_share_max {
         return None;
     }
-    let soon = expiry.now.plus(universal::window(tree, moment));
-    let later = tree.ttl().expiry(moment.oldest.seq, soon);
-    let candidates = free_slices(tree, moment).filter_map(|(at, slice)| {
+    let soon = expiry.now.plus(universal::window(tree, input));
+    let later = tree.ttl().expiry(input.oldest.seq, soon);
+    let candidates = free_slices(tree, input).filter_map(|(at, slice)| {
         let share = expired_share(slice, expiry);
         // A table that is about to go whole is left to do so, unless the rest of the family cannot wait.
         let is_nearly_gone =
             expiry_times(tree, slice).is_some_and(|times| times.end > expiry.now) && slice.has_nothing_live(&later);
         let is_settled = expired_share(slice, &later) - share < 0.01;
-        let bound = if is_settled { SETTLED_EXPIRED_SHARE_MAX } else { EXPIRED_SHARE_MAX };
-        (!is_nearly_gone && share.min(family_share) >= bound && is_seen_by_all(slice, moment))
+        let bound = if is_settled { input.policy.settled_expired_share_max } else { input.policy.expired_share_max };
+        (!is_nearly_gone && share.min(family_share) >= bound && is_seen_by_all(slice, input))
             .then_some((at, slice, share))
     });
     let (at, slice, _) = candidates.max_by(|left, right| left.2.total_cmp(&right.2))?;
-    moment.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes)
+    input.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes).map(|plan| plan.by(Method::RewriteSerially))
 }
 
 /// Takes dense tombstones to the bottom, and rewrites tables that are mostly dead versions or mostly clipped away.
-pub(super) fn garbage(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
+pub(super) fn garbage(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let entries = |slice: &Slice| slice.summary().entries as f64 * slice.share();
     let clipped_bytes = tree.file_bytes().saturating_sub(tree.bytes());
-    let has_many_stubs = clipped_bytes > (tree.bytes() / 16).max(moment.table_bytes) && moment.busy.is_empty();
-    free_slices(tree, moment).filter(|(_, slice)| is_seen_by_all(slice, moment)).find_map(|(at, slice)| {
+    let has_many_stubs = clipped_bytes > (tree.bytes() / 16).max(input.table_bytes) && input.busy.is_empty();
+    let plan = free_slices(tree, input).filter(|(_, slice)| is_seen_by_all(slice, input)).find_map(|(at, slice)| {
         let summary = slice.summary();
         let tombstones = summary.tombstones as f64 * slice.share();
-        let is_dense = |count: f64, among: f64| count > 0.0 && count >= GARBAGE_SHARE_MIN * among;
-        if is_dense(tombstones, entries(slice)) && !matches!(style, Style::Fifo { .. }) {
-            let plan = moment.merge(tree, at..tree.runs.len(), slice.span(), Trigger::Garbage)?;
+        let is_dense = |count: f64, among: f64| count > 0.0 && count >= input.policy.garbage_share_min * among;
+        if is_dense(tombstones, entries(slice)) && !is_fifo(tree) {
+            let plan = input.merge(tree, at..tree.runs.len(), slice.span(), Trigger::Garbage)?;
             let read = entries(slice) + under(tree, at, &plan.spans[0]).map(entries).sum::<f64>();
             // Each tombstone is taken to remove one entry beside itself.
             if is_dense(2.0 * tombstones, read) {
                 return Some(plan);
             }
         }
-        if let Some(plan) = range_deleted(tree, moment, at, slice) {
+        if let Some(plan) = range_deleted(tree, input, at, slice) {
             return Some(plan);
         }
         let is_wasteful =
             is_dense(summary.shadowed as f64, summary.entries as f64) || (has_many_stubs && slice.share() < 0.75);
         is_wasteful.then(|| Plan::merge(tree, at..at + 1, slice.span(), Trigger::Garbage))
-    })
+    });
+    plan.map(|plan| plan.by(if input.is_disk_full { Method::RewriteSerially } else { Method::Rewrite }))
 }
 
 /// Takes range tombstones to the bottom if they hide much of the tables under them, or have no more to hide there.
-fn range_deleted(tree: &Tree, moment: &Moment<'_>, at: usize, slice: &Slice) -> Option<Plan> {
+fn range_deleted(tree: &Tree, input: &PickInput<'_>, at: usize, slice: &Slice) -> Option<Plan> {
     /// Many tombstones are judged by a sample.
     const SAMPLES: usize = 32;
     let deletes = &slice.summary().range_deletes;
@@ -131,64 +127,79 @@ fn range_deleted(tree: &Tree, moment: &Moment<'_>, at: usize, slice: &Slice) -> 
         .map(|span| under(tree, at, &span).map(|older| older.mean_bytes_in(&span, &tree.order)).sum::<u64>())
         .sum();
     let touched: u64 = under(tree, at, slice.span()).map(Slice::bytes).sum();
-    let is_worth_it =
-        touched == 0 || hidden as f64 * stride as f64 >= GARBAGE_SHARE_MIN * (touched + slice.bytes()) as f64;
-    is_worth_it.then(|| moment.merge(tree, at..tree.runs.len(), slice.span(), Trigger::Garbage))?
+    let is_worth_it = touched == 0
+        || !fifo::keeps_runs_apart(tree)
+            && hidden as f64 * stride as f64 >= input.policy.garbage_share_min * (touched + slice.bytes()) as f64;
+    let end = if touched == 0 { at + 1 } else { tree.runs.len() };
+    is_worth_it.then(|| input.merge(tree, at..end, slice.span(), Trigger::Garbage))?
 }
 
-/// For a disk that is nearly full: whole tables first, then the rewrite that needs the least room for what it frees.
-pub fn rescue(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
-    const SHARE_MIN: f64 = 0.01;
-    dead_tables(tree, moment).or_else(|| {
-        let shares =
-            free_slices(tree, moment).map(|(at, slice)| (at, slice, expired_share(slice, &moment.oldest.expiry)));
-        let room_needed = |(_, slice, share): &(usize, &Slice, f64)| slice.bytes() as f64 * (1.0 - share);
-        let worthwhile = shares.filter(|&(_, slice, share)| share >= SHARE_MIN && is_seen_by_all(slice, moment));
-        let (at, slice, _) = worthwhile.min_by(|left, right| room_needed(left).total_cmp(&room_needed(right)))?;
-        moment.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes)
+/// For a disk that is nearly full: whole tables first, then the rewrite that needs the least room.
+pub fn rescue(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
+    dead_tables(tree, input).or_else(|| {
+        let (at, slice, _) = cheapest_rewrite(tree, input)?;
+        input.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes).map(|plan| plan.by(Method::RewriteSerially))
     })
 }
 
+/// About how many free bytes the plan that [`rescue`] gives would need.
+pub fn room_to_rescue(tree: &Tree, input: &PickInput<'_>) -> Option<u64> {
+    dead_tables(tree, input).map(|_| 0).or_else(|| cheapest_rewrite(tree, input).map(|(_, _, live_bytes)| live_bytes))
+}
+
+/// Of the tables that have expired in part, the one with the fewest live bytes: its run's position, itself, and those.
+fn cheapest_rewrite<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> Option<(usize, &'a Slice, u64)> {
+    const SHARE_MIN: f64 = 0.01;
+    let worthwhile =
+        free_slices(tree, input).filter(|(_, slice)| is_seen_by_all(slice, input)).filter_map(|(at, slice)| {
+            let share = expired_share(slice, &input.oldest.expiry);
+            (share >= SHARE_MIN).then(|| (at, slice, (slice.bytes() as f64 * (1.0 - share)) as u64))
+        });
+    worthwhile.min_by_key(|&(_, _, live_bytes)| live_bytes)
+}
+
 /// How long a table may go uncompacted.
-pub(super) fn period(tree: &Tree, moment: &Moment<'_>) -> Duration {
+pub(super) fn period(tree: &Tree, input: &PickInput<'_>) -> Duration {
     // Twice the TTL, so that a table which expires whole is never rewritten first.
     let lifetime = tree.ttl().ttl().map(|ttl| ttl + tree.settings().jitter.unwrap_or_default());
-    let derived = lifetime.filter(|_| moment.is_system_time).map(|lifetime| (2 * lifetime).max(DERIVED_PERIOD_MIN));
-    tree.settings().compaction_period.or(derived).unwrap_or(DEFAULT_PERIOD)
+    let derived =
+        lifetime.filter(|_| input.is_system_time).map(|lifetime| (2 * lifetime).max(input.policy.derived_period_min));
+    tree.settings().compaction_period.or(derived).unwrap_or(input.policy.default_period)
 }
 
 /// Takes a table that is older than the period all the way to the bottom.
-pub(super) fn periodic(tree: &Tree, moment: &Moment<'_>, style: Style) -> Option<Plan> {
+pub(super) fn periodic(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let is_asked_for = tree.settings().compaction_period.is_some();
-    if matches!(style, Style::Fifo { .. }) && !is_asked_for {
+    if is_fifo(tree) && !is_asked_for {
         return None;
     }
-    let period = period(tree, moment).max(Duration::from_millis(1));
+    let period = period(tree, input).max(Duration::from_millis(1));
     let could_shrink = |at: usize, slice: &Slice| {
         let summary = slice.summary();
         let has_garbage = summary.tombstones + summary.shadowed > 0
             || !summary.range_deletes.is_empty()
             || slice.is_clipped()
-            || expired_share(slice, &moment.oldest.expiry) > 0.0
+            || expired_share(slice, &input.oldest.expiry) > 0.0
             || under(tree, at, slice.span()).next().is_some();
         // While a snapshot holds time back, what looks overdue may only be waiting to be dropped.
-        moment.has_filter || (has_garbage && moment.oldest.seq == SeqNo::MAX)
+        input.has_filter || (has_garbage && input.oldest.seq == SeqNo::MAX)
     };
     let is_due = |&(at, slice): &(usize, &Slice)| {
-        moment.wall.since(slice.summary().age.unmerged_since) >= period && (is_asked_for || could_shrink(at, slice))
+        input.wall.since(slice.summary().age.unmerged_since) >= period && (is_asked_for || could_shrink(at, slice))
     };
     // Newest run first: its trip to the bottom renews the tables on the way.
-    let (at, slice) = free_slices(tree, moment).filter(is_due).last()?;
-    moment.merge(tree, at..tree.runs.len(), slice.span(), Trigger::Periodic)
+    let (at, slice) = free_slices(tree, input).filter(is_due).last()?;
+    let end = if fifo::keeps_runs_apart(tree) { at + 1 } else { tree.runs.len() };
+    input.merge(tree, at..end, slice.span(), Trigger::Periodic).map(|plan| plan.by(Method::Rewrite))
 }
 
 /// Merges neighbouring small tables of one run, which frequent flushes of ascending keys leave behind.
-pub(super) fn small_tables(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
-    let is_small = |slice: &Slice| crate::job::is_small(slice, moment.table_bytes) && !slice.is_full();
+pub(super) fn small_tables(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
+    let is_small = |slice: &Slice| crate::job::is_small(slice, input.table_bytes) && !slice.is_full();
     (0..tree.runs.len()).find_map(|at| {
         let mut groups = tree.runs[at].slices().chunk_by(|left, right| is_small(left) && is_small(right));
-        let group = groups.find(|group| group.len() >= SMALL_NEIGHBOURS_MIN)?;
+        let group = groups.find(|group| group.len() >= input.policy.small_neighbours_min)?;
         let span = group[0].span().hull(group[group.len() - 1].span(), &tree.order);
-        moment.merge(tree, at..at + 1, &span, Trigger::SmallTables)
+        input.merge(tree, at..at + 1, &span, Trigger::SmallTables).map(|plan| plan.by(Method::Join))
     })
 }

@@ -9,38 +9,33 @@ use std::time::Duration;
 use ebbdb_base::{Span, Timestamp};
 use ebbdb_manifest::Tree;
 
-use super::{Moment, Plan, Trigger, best_group, bytes_of, expiry_times, hull, is_expiring};
+use super::{PickInput, Policy, best_group, bytes_of, expiry_times, hull, is_expiring};
 use crate::accounting::Census;
+use crate::{Plan, Trigger};
 
-/// A window is this share of a lifetime, and so that share of the disk waits for the rest of its window to expire.
-pub(super) const WINDOWS: u32 = 8;
-const SIMILAR_RUNS_MIN: usize = 4;
-const DEAD_SHARE_MAX: f64 = 0.33;
-/// Lower, because expired entries take their share of the disk too.
-const EXPIRING_DEAD_SHARE_MAX: f64 = 0.22;
-
-pub(super) fn runs_max(tree: &Tree) -> usize {
-    if is_expiring(tree) { 22 } else { 12 }
+pub(super) fn runs_max(tree: &Tree, policy: &Policy) -> usize {
+    if is_expiring(tree) { policy.expiring_runs_max } else { policy.universal_runs_max }
 }
 
-pub(super) fn pick(tree: &Tree, moment: &Moment<'_>) -> Option<Plan> {
+pub(super) fn pick(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let is_expiring = is_expiring(tree);
-    let (group, trigger) = space(tree, moment, if is_expiring { EXPIRING_DEAD_SHARE_MAX } else { DEAD_SHARE_MAX })
+    let dead_share_max = if is_expiring { input.policy.expiring_dead_share_max } else { input.policy.dead_share_max };
+    let (group, trigger) = space(tree, input, dead_share_max)
         .map(|group| (group, Trigger::Space))
         .or_else(|| {
-            (!is_expiring).then(|| similar_sizes(tree, moment)).flatten().map(|group| (group, Trigger::SizeRatio))
+            (!is_expiring).then(|| similar_sizes(tree, input)).flatten().map(|group| (group, Trigger::SizeRatio))
         })
-        .or_else(|| run_count(tree, moment, is_expiring).map(|group| (group, Trigger::RunCount)))?;
-    moment.merge(tree, group, &Span::ALL, trigger)
+        .or_else(|| run_count(tree, input, is_expiring).map(|group| (group, Trigger::RunCount)))?;
+    input.merge(tree, group, &Span::ALL, trigger)
 }
 
 /// If over `dead_share_max` of the family is dead versions, the group that frees the most for each byte written.
-fn space(tree: &Tree, moment: &Moment<'_>, dead_share_max: f64) -> Option<Range<usize>> {
-    if tree.runs.len() < 2 || !moment.busy.is_empty() {
+fn space(tree: &Tree, input: &PickInput<'_>, dead_share_max: f64) -> Option<Range<usize>> {
+    if tree.runs.len() < 2 || !input.busy.is_empty() {
         return None;
     }
     // Fresh versions are what kill older ones, so the groups worth trying start at the newest run.
-    let mut census = Census::new(tree, &moment.oldest.expiry);
+    let mut census = Census::new(tree, &input.oldest.expiry);
     let kept = tree.runs.iter().map(|run| {
         census.add(run);
         census.kept_share()
@@ -50,32 +45,32 @@ fn space(tree: &Tree, moment: &Moment<'_>, dead_share_max: f64) -> Option<Range<
 }
 
 /// The newest group of enough runs in which none is much larger than those before it.
-fn similar_sizes(tree: &Tree, moment: &Moment<'_>) -> Option<Range<usize>> {
+fn similar_sizes(tree: &Tree, input: &PickInput<'_>) -> Option<Range<usize>> {
     (0..tree.runs.len()).find_map(|start| {
         let mut largest = tree.runs[start].bytes();
         let similar = (start..tree.runs.len()).take_while(|&at| {
             let is_similar = tree.runs[at].bytes() <= 2 * largest;
             largest = largest.max(tree.runs[at].bytes());
-            is_similar && moment.is_free(tree, at..at + 1)
+            is_similar && input.is_free(tree, at..at + 1)
         });
         let count = similar.count();
-        (count >= SIMILAR_RUNS_MIN).then_some(start..start + count)
+        (count >= input.policy.similar_runs_min).then_some(start..start + count)
     })
 }
 
-fn run_count(tree: &Tree, moment: &Moment<'_>, is_expiring: bool) -> Option<Range<usize>> {
+fn run_count(tree: &Tree, input: &PickInput<'_>, is_expiring: bool) -> Option<Range<usize>> {
     let count = tree.runs.len();
-    if count.saturating_sub(moment.busy.len().saturating_sub(1)) <= runs_max(tree) {
+    if count.saturating_sub(input.busy.len().saturating_sub(1)) <= runs_max(tree, input.policy) {
         return None;
     }
     if !is_expiring {
-        return best_group(tree, moment, 0..count, |_| true);
+        return best_group(tree, input, 0..count, |_| true);
     }
     let lives = Lives::of(tree);
-    let mut window = window(tree, moment).max(Duration::from_millis(1));
+    let mut window = window(tree, input).max(Duration::from_millis(1));
     loop {
-        let group = best_group(tree, moment, 0..count, |group| lives.fit(group, window));
-        if group.is_some() || !moment.busy.is_empty() || window > Timestamp::MAX.since(Timestamp::ZERO) {
+        let group = best_group(tree, input, 0..count, |group| lives.fit(group, window));
+        if group.is_some() || !input.busy.is_empty() || window > Timestamp::MAX.since(Timestamp::ZERO) {
             return group;
         }
         window *= 2;
@@ -84,13 +79,13 @@ fn run_count(tree: &Tree, moment: &Moment<'_>, is_expiring: bool) -> Option<Rang
 
 /// The groups of several runs of a size that fill a window, oldest first. No later flush belongs in one, so merging it
 /// early writes no more than merging it when runs have piled up.
-pub(super) fn full_windows(tree: &Tree, moment: &Moment<'_>) -> Vec<Range<usize>> {
-    let (lives, window) = (Lives::of(tree), window(tree, moment));
+pub(super) fn full_windows(tree: &Tree, input: &PickInput<'_>) -> Vec<Range<usize>> {
+    let (lives, window) = (Lives::of(tree), window(tree, input));
     let (mut groups, mut end) = (Vec::new(), tree.runs.len());
     while let Some(beyond) = (0..end.saturating_sub(1)).rfind(|&newest| !lives.fit(newest..end, window)) {
         let group = beyond + 1..end;
         let largest = tree.runs[group.clone()].iter().map(|run| run.bytes()).max().unwrap_or(0);
-        if group.len() >= SIMILAR_RUNS_MIN && bytes_of(tree, group.clone()) / 2 >= largest {
+        if group.len() >= input.policy.similar_runs_min && bytes_of(tree, group.clone()) / 2 >= largest {
             groups.push(group);
         }
         end = beyond + 1;
@@ -125,10 +120,10 @@ fn width(times: &Range<Timestamp>) -> Duration {
 }
 
 /// How long a window is.
-pub(super) fn window(tree: &Tree, moment: &Moment<'_>) -> Duration {
+pub(super) fn window(tree: &Tree, input: &PickInput<'_>) -> Duration {
     let by_deadlines = || {
         let latest = tree.runs.first()?.slices().iter().filter_map(|slice| slice.summary().deadlines.latest()).min()?;
-        Some(latest.since(moment.oldest.expiry.now))
+        Some(latest.since(input.oldest.expiry.now))
     };
-    tree.ttl().ttl().or_else(by_deadlines).unwrap_or_default() / WINDOWS
+    tree.ttl().ttl().or_else(by_deadlines).unwrap_or_default() / input.policy.windows
 }

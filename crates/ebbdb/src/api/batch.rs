@@ -6,9 +6,10 @@ use std::time::Duration;
 use ebbdb_base::{Error, Kind, Result, Stamp, Timestamp, check_sizes};
 use ebbdb_wal::batch::{Op, OpBuffer};
 
-use super::check_room;
-use crate::commit::{Patience, Terms};
-use crate::{Db, Durability, Family, KeyRange};
+use super::{Db, Family};
+use crate::commit::{WriteOptions, WriteRequest};
+use crate::key_range::KeyRange;
+use crate::options::Durability;
 
 /// Writes to any families that take effect together: readers and crashes see all of them or none.
 ///
@@ -56,8 +57,8 @@ impl Batch {
         value: impl AsRef<[u8]>,
         lifetime: Duration,
     ) -> &mut Self {
-        let now = self.db.now().max(self.advance.unwrap_or_default());
-        self.put_stamped(family, key, value, Stamp::Deadline(now.plus(lifetime)))
+        let now = family.state.timeline.now().max(self.advance.unwrap_or_default());
+        self.push(family, family.write_op(Kind::Put, Stamp::Deadline(now.plus(lifetime)), key.as_ref(), value.as_ref()))
     }
 
     /// As [`Family::put_stamped`].
@@ -68,7 +69,7 @@ impl Batch {
         value: impl AsRef<[u8]>,
         stamp: Stamp,
     ) -> &mut Self {
-        self.push(family, family.write_op(Kind::Put, stamp, key.as_ref(), value.as_ref()))
+        self.push(family, family.put_op(stamp, key.as_ref(), value.as_ref()))
     }
 
     /// As [`Family::delete`].
@@ -126,19 +127,19 @@ impl Batch {
 
     /// Commits the writes. On success the batch is empty, and can be filled again; otherwise it is unchanged.
     pub fn commit(&mut self, durability: Durability) -> Result<()> {
-        self.commit_with(durability, Patience::Waits)
+        self.commit_with(durability, true)
     }
 
     /// As [`commit`](Self::commit), but where that would wait for a flush or a compaction, it fails with
     /// [`ErrorKind::Busy`](crate::ErrorKind::Busy), having written nothing. [`Error::stall`] gives the cause.
     pub fn try_commit(&mut self, durability: Durability) -> Result<()> {
-        self.commit_with(durability, Patience::Fails)
+        self.commit_with(durability, false)
     }
 
-    fn commit_with(&mut self, durability: Durability, patience: Patience) -> Result<()> {
+    fn commit_with(&mut self, durability: Durability, may_wait: bool) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)?;
-        let engine = self.db.engine();
-        engine.committer.commit(engine, self.ops.ops(), Terms { advance: self.advance, durability, patience })?;
+        let options = WriteOptions { durability, may_wait, advance: self.advance };
+        self.db.engine().writer.write(&WriteRequest::of_buffer(&self.ops, options))?;
         self.clear();
         Ok(())
     }
@@ -151,7 +152,7 @@ impl Batch {
     #[inline]
     fn push_op(&mut self, op: Result<Op<'_>>) -> &mut Self {
         if self.refusal.is_none() {
-            let push = |op| check_room(self.ops.count(), self.ops.size(), &op).map(|()| self.ops.push(op));
+            let push = |op: Op<'_>| op.check_room(self.ops.count(), self.ops.size()).map(|()| self.ops.push(op));
             self.refusal = op.and_then(push).err();
         }
         self

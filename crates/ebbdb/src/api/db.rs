@@ -5,11 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb_base::{Result, Timestamp};
+use ebbdb_base::{Error, Result, Timestamp};
 use ebbdb_manifest::{PREPARED_FAMILY, TimeSource};
 
-use crate::engine::{Engine, FamilyState, check_unreserved};
-use crate::{Batch, DbBuilder, Durability, Family, FamilyOptions, Recovery, Resources, Snapshot};
+use super::{Batch, Family, Resources, Snapshot};
+use crate::admin::check_unreserved;
+use crate::engine::Engine;
+use crate::executor::Lane;
+use crate::family::FamilyState;
+use crate::options::{Durability, FamilyOptions};
+use crate::recovery::Recovery;
 
 /// An open database. Clones share it.
 ///
@@ -33,11 +38,6 @@ impl Drop for Owner {
 }
 
 impl Db {
-    /// Starts opening a database.
-    pub fn builder() -> DbBuilder {
-        DbBuilder::default()
-    }
-
     pub(crate) fn new(engine: Arc<Engine>, durability: Durability) -> Self {
         Self(Arc::new(Owner { engine, durability }))
     }
@@ -61,37 +61,39 @@ impl Db {
 
     /// The directory.
     pub fn path(&self) -> &Path {
-        &self.engine().dir.path
+        &self.engine().context.dir.path
     }
 
     /// The budgets that it runs under, through which they can be changed.
     pub fn resources(&self) -> Resources {
-        Resources(self.engine().resources.clone())
+        Resources(self.engine().context.resources.clone())
     }
 
     /// The family of this name, which is created if there is none. Options that are set change the stored ones.
     pub fn family(&self, name: &str, options: FamilyOptions) -> Result<Family> {
-        Ok(self.handle_of(self.engine().open_family(name, &options)?))
+        check_unreserved(name)?;
+        Ok(self.handle_of(self.engine().admin.open_family(name, &options)?))
     }
 
     /// The family of this name, as it is stored, or [`ErrorKind::NotFound`](crate::ErrorKind::NotFound).
     pub fn existing_family(&self, name: &str) -> Result<Family> {
-        self.engine().status.check_open()?;
+        self.engine().context.status.check_open()?;
         check_unreserved(name)?;
-        let state = self.engine().store.family_named(name).ok_or_else(|| self.engine().no_such_family(name))?;
+        let state =
+            self.engine().versions.families.named(name).ok_or_else(|| self.engine().admin.no_such_family(name))?;
         Ok(self.handle_of(state))
     }
 
     /// Every family, in the order of their creation.
     pub fn families(&self) -> Vec<Family> {
-        let families = self.engine().store.families().into_iter();
+        let families = self.engine().versions.families.all().into_iter();
         families.filter(|state| state.name != PREPARED_FAMILY).map(|state| self.handle_of(state)).collect()
     }
 
     /// Removes a family and all that it holds, durably. Its handles give errors from now on, though open cursors read
     /// on.
     pub fn drop_family(&self, name: &str) -> Result<()> {
-        self.engine().drop_family(name)
+        self.engine().admin.drop_family(name)
     }
 
     /// Starts a batch of writes that are committed as one.
@@ -104,17 +106,19 @@ impl Db {
         Snapshot::new(self.clone())
     }
 
-    /// The time by which entries expire. It never runs backwards.
+    /// The time by which entries expire. It runs backwards only with a system clock that is set back by over a minute,
+    /// and that lengthens no entry's life.
     pub fn now(&self) -> Timestamp {
-        self.engine().timeline.now()
+        let timeline = &self.engine().context.timeline;
+        timeline.for_user(timeline.now())
     }
 
-    /// Whether the database runs on [event time](DbBuilder::event_time).
+    /// Whether the database runs on [event time](crate::DbBuilder::event_time).
     pub fn has_event_time(&self) -> bool {
-        self.engine().timeline.source() == TimeSource::Event
+        self.engine().context.timeline.source() == TimeSource::Event
     }
 
-    /// Advances [event time](DbBuilder::event_time), as a commit. An earlier time changes nothing.
+    /// Advances [event time](crate::DbBuilder::event_time), as a commit. An earlier time changes nothing.
     ///
     /// ```
     /// use std::time::Duration;
@@ -140,40 +144,45 @@ impl Db {
     /// How far the system's clock has stepped forward, while the database waits to see whether the step lasts.
     #[doc(hidden)]
     pub fn doubted_clock_step(&self) -> Option<Duration> {
-        self.engine().timeline.doubted_step()
-    }
-
-    /// Creates the log now, so that the next logged commit does not have to. After a crash this waits for a flush.
-    #[doc(hidden)]
-    pub fn start_log(&self) -> Result<()> {
-        self.engine().committer.start_log(self.engine())
+        self.engine().context.timeline.wall.doubted_step()
     }
 
     /// Makes every [logged](Durability::Logged) commit so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
-        self.engine().committer.sync(self.engine())
+        self.engine().pipeline.sync()
     }
 
     /// Writes every commit so far to tables, after which even [unlogged](Durability::Unlogged) ones survive a power
     /// cut.
     pub fn flush(&self) -> Result<()> {
-        self.engine().flush()
+        self.engine().pipeline.flush()
     }
 
     /// Waits until no flush or compaction is running or due. While others write, that may be never.
     pub fn settle(&self) -> Result<()> {
-        let engine = self.engine();
-        engine.status.check_writable()?;
-        loop {
-            if engine.flusher.is_seal_due(engine.timeline.now()) {
-                engine.flush()?;
-            }
-            engine.flusher.wait_for(engine, engine.flusher.newest_sealed())?;
-            engine.compactor.wait_until_idle(engine)?;
-            if engine.flusher.sealed_bytes() == 0 && !engine.flusher.is_seal_due(engine.timeline.now()) {
-                return Ok(());
-            }
-        }
+        self.engine().settle()
+    }
+
+    /// Has a [read-only](crate::DbBuilder::open_read_only) database see its writer's flushed and logged commits so far,
+    /// and its families as they are now. Open cursors read on as before.
+    ///
+    /// It reads only the commits that are new, unless the writer has flushed or changed a family since the last call.
+    /// It fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) while a snapshot is open, since the writer does not
+    /// keep what that sees.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let users = ebbdb::Db::builder().open_or_create(dir.path())?.family("users", Default::default())?;
+    /// let replica = ebbdb::Db::builder().open_read_only(dir.path())?;
+    /// users.put("u/17", "Ines")?;
+    ///
+    /// replica.catch_up()?;
+    /// assert!(replica.existing_family("users")?.contains("u/17")?);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn catch_up(&self) -> Result<()> {
+        self.engine().context.status.check_open()?;
+        self.engine().replica.as_ref().ok_or_else(|| Error::invalid("only a read-only database catches up"))?.catch_up()
     }
 
     /// What was found in the logs when the database was opened.
@@ -192,14 +201,13 @@ impl Db {
     /// Does one piece of background work on this thread, if there is any.
     #[doc(hidden)]
     pub fn step(&self) -> bool {
-        self.engine().step()
+        self.engine().context.background.step()
     }
 
     /// As [`step`](Self::step), but leaves flushes waiting.
     #[doc(hidden)]
     pub fn step_compaction(&self) -> bool {
-        use crate::background::{Lane, Next, Worker};
-        self.engine().work(Lane::Compaction) == Next::Now
+        [Lane::Upkeep, Lane::Compaction].into_iter().any(|lane| self.engine().context.background.work_here(lane))
     }
 }
 

@@ -5,14 +5,16 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb_base::{Kind, Result, Stamp};
+use ebbdb_base::{Kind, Progress, Result, SeqNo, Stamp};
+use ebbdb_compaction::expired_bytes;
 use ebbdb_wal::batch::Op;
 
-use super::checks::check_op;
-use super::key_range::{edges, span};
-use crate::commit::{Patience, Terms};
-use crate::engine::{FamilyState, Urgency};
-use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};
+use super::write::check_op;
+use super::{Db, Loader, Reader};
+use crate::commit::{WriteOptions, WriteRequest};
+use crate::family::FamilyState;
+use crate::key_range::{KeyRange, edges, span};
+use crate::options::{Durability, FamilyOptions};
 
 /// One ordered map in a database. It is read through the methods of [`Reader`].
 ///
@@ -22,8 +24,7 @@ use crate::{Db, Durability, FamilyOptions, KeyRange, Loader, Progress, Reader};
 #[derive(Clone)]
 pub struct Family {
     reader: Reader,
-    durability: Durability,
-    patience: Patience,
+    options: WriteOptions,
 }
 
 impl Deref for Family {
@@ -37,7 +38,7 @@ impl Deref for Family {
 
 impl Family {
     pub(crate) fn new(db: Db, state: Arc<FamilyState>, durability: Durability) -> Self {
-        Self { reader: Reader { db, state, snapshot: None, layer: None }, durability, patience: Patience::Waits }
+        Self { reader: Reader { db, state, snapshot: None, layer: None }, options: WriteOptions::new(durability) }
     }
 
     /// The database that it is in.
@@ -48,13 +49,13 @@ impl Family {
     /// A handle whose writes have another durability.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
-        Self { durability, ..self.clone() }
+        Self { options: WriteOptions { durability, ..self.options }, ..self.clone() }
     }
 
     /// A handle whose writes never wait for a flush or a compaction. See [`Batch::try_commit`](crate::Batch::try_commit).
     #[must_use]
     pub fn without_waiting(&self) -> Self {
-        Self { patience: Patience::Fails, ..self.clone() }
+        Self { options: WriteOptions { may_wait: false, ..self.options }, ..self.clone() }
     }
 
     /// Sets the value of `key`.
@@ -65,14 +66,14 @@ impl Family {
 
     /// Sets the value of `key` for `lifetime` from now, whatever the family's TTL. Then the key is as if deleted.
     pub fn put_for(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, lifetime: Duration) -> Result<()> {
-        self.put_stamped(key, value, Stamp::Deadline(self.db.now().plus(lifetime)))
+        self.commit(self.put_for_op(key.as_ref(), value.as_ref(), lifetime)?)
     }
 
     /// Sets the value of `key` with a given time, such as one from [`Cursor::stamp`](crate::Cursor::stamp).
     /// [`Stamp::Timeless`] does what [`put`](Self::put) does.
     #[inline]
     pub fn put_stamped(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, stamp: Stamp) -> Result<()> {
-        self.commit(self.write_op(Kind::Put, stamp, key.as_ref(), value.as_ref())?)
+        self.commit(self.put_op(stamp, key.as_ref(), value.as_ref())?)
     }
 
     /// Removes `key`, if it is there.
@@ -112,11 +113,12 @@ impl Family {
 
     /// Changes the options that are set, while the family is in use. A change of a stored option first flushes.
     pub fn configure(&self, options: FamilyOptions) -> Result<()> {
-        self.db.engine().configure(&self.state, &options, Urgency::Ordered)
+        self.db.engine().admin.configure(&self.state, &options)
     }
 
     /// Flushes, and merges the family into one run that holds nothing dead but what snapshots see.
     ///
+    /// A FIFO family with a limit keeps its runs apart, since their order is that in which they are dropped.
     /// Background compaction makes this unnecessary in normal use. It runs on the calling thread, and frees its inputs
     /// as it goes.
     pub fn compact(&self) -> Result<()> {
@@ -126,32 +128,60 @@ impl Family {
     /// As [`compact`](Self::compact), for the tables that `range` touches, reporting after each step.
     pub fn compact_range(&self, range: impl KeyRange, mut report: impl FnMut(Progress)) -> Result<()> {
         let engine = self.db.engine();
-        engine.flush()?;
-        engine.compactor.compact(engine, &self.state, &span(&range), &mut report)
+        engine.pipeline.flush()?;
+        engine.compactor.compact(&self.state, &span(&range), &mut report)
     }
 
     /// Removes what has expired from a disk that may be nearly full: whole tables first, then one table at a time.
     ///
+    /// It takes the system's clock at its word, even if that has just stepped far forward.
+    ///
     /// With `ttl`, the family's TTL is first changed to that, even if there is no room to flush. **A shorter TTL
-    /// destroys data**; [`expired_bytes_under`](Self::expired_bytes_under) says how much.
+    /// destroys data**; [`expired_bytes_under`](Self::expired_bytes_under) says how much. If the call fails for lack of
+    /// room, the TTL is as it was. Once the TTL has changed, whatever finds no room is left to background work.
     pub fn reclaim(&self, ttl: Option<Duration>, mut report: impl FnMut(Progress)) -> Result<()> {
-        let engine = self.db.engine();
-        if let Some(ttl) = ttl {
-            engine.configure(&self.state, &FamilyOptions::default().ttl(ttl), Urgency::Rescue)?;
-        }
-        engine.compactor.reclaim(engine, &self.state, &mut report)?;
-        // With room made, what is still in the log can follow.
-        engine.flush()?;
-        engine.compactor.reclaim(engine, &self.state, &mut |_| {})
+        self.db.engine().admin.reclaim(&self.state, ttl, &mut report)
     }
 
+    /// A forecast: about how many bytes of today's tables will have expired `ahead` from now.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// let hour = Duration::from_secs(3600);
+    /// let seen = db.family("seen", ebbdb::FamilyOptions::default().ttl(hour))?;
+    /// seen.put("event-1", "")?;
+    /// db.flush()?;
+    /// assert_eq!(seen.expired_bytes_in(hour / 2)?, 0);
+    /// assert_eq!(seen.expired_bytes_in(hour)?, seen.stats()?.disk_bytes);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn expired_bytes_in(&self, ahead: Duration) -> Result<u64> {
+        let tree = &self.state.view()?.tree;
+        Ok(expired_bytes(tree, &tree.ttl().expiry(SeqNo::MAX, self.state.timeline.now().plus(ahead))) as u64)
+    }
+
+    /// About how many bytes of its tables would have expired if the TTL were changed to `ttl` now.
+    pub fn expired_bytes_under(&self, ttl: Duration) -> Result<u64> {
+        let tree = &self.state.view()?.tree;
+        Ok(expired_bytes(tree, &tree.ttl().expiry_under(ttl, self.state.timeline.now())) as u64)
+    }
+
+    #[inline]
     fn commit(&self, op: Op<'_>) -> Result<()> {
-        let engine = self.db.engine();
-        engine.committer.commit(
-            engine,
-            std::iter::once(op),
-            Terms { patience: self.patience, ..Terms::new(self.durability) },
-        )
+        self.db.engine().writer.write(&WriteRequest::new(std::iter::once(op), self.options))
+    }
+
+    /// A put with a stamp that the user has given.
+    #[inline]
+    pub(crate) fn put_op<'a>(&self, stamp: Stamp, key: &'a [u8], value: &'a [u8]) -> Result<Op<'a>> {
+        self.write_op(Kind::Put, self.state.timeline.stamp_of_user(stamp), key, value)
+    }
+
+    pub(crate) fn put_for_op<'a>(&self, key: &'a [u8], value: &'a [u8], lifetime: Duration) -> Result<Op<'a>> {
+        self.write_op(Kind::Put, Stamp::Deadline(self.state.timeline.now().plus(lifetime)), key, value)
     }
 
     #[inline]

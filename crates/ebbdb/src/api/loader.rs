@@ -8,9 +8,9 @@ use ebbdb_compaction::RunWriter;
 use ebbdb_manifest::Origin;
 use ebbdb_sst::Age;
 
-use super::span;
+use super::Family;
 use crate::commit::jittered;
-use crate::{Family, KeyRange};
+use crate::key_range::{KeyRange, span};
 
 /// The number of the load's commit takes the place of this. Zero would mean no tombstone.
 const UNNUMBERED: SeqNo = SeqNo(1);
@@ -43,20 +43,20 @@ pub struct Loader {
 
 impl Loader {
     pub(crate) fn new(family: Family) -> Result<Self> {
-        let engine = family.db().engine();
-        engine.status.check_writable()?;
+        let (engine, context) = (family.db().engine(), &family.db().engine().context);
+        context.status.check_writable()?;
         let tree = family.state.view()?.tree.clone();
-        let wall = engine.timeline.wall();
-        let table_bytes = engine.tuning.table_sizes().target(&tree, 0);
+        let wall = context.timeline.wall.now();
+        let table_bytes = context.tuning.table_sizes().target(&tree, 0);
         let age = Age { unmerged_since: wall, newest: wall };
         let origin = Origin {
-            loaded_after: Some(engine.timeline.visible()),
-            ..Origin::new(&tree, engine.timeline.source(), engine.timeline.now())
+            loaded_after: Some(context.timeline.visible()),
+            ..Origin::new(&tree, context.timeline.source(), context.timeline.trusted())
         };
         let output =
-            RunWriter::new(engine.compaction_dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
+            RunWriter::new(engine.compactor.dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
                 .starting_at(Edge::Min)
-                .growing(engine.tuning.table_sizes());
+                .growing(context.tuning.table_sizes());
         Ok(Self { output, jitter: tree.ttl().ttl().and(tree.settings().jitter), family, failure: None })
     }
 
@@ -67,7 +67,7 @@ impl Loader {
 
     /// Adds an entry with a given time. See [`Family::put_stamped`].
     pub fn put_stamped(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, stamp: Stamp) -> Result<()> {
-        self.add(Kind::Put, stamp, key.as_ref(), value.as_ref())
+        self.add(Kind::Put, self.family.state.timeline.stamp_of_user(stamp), key.as_ref(), value.as_ref())
     }
 
     /// Adds the removal of a key, in its place among the entries.
@@ -95,10 +95,10 @@ impl Loader {
         self.failure.clone().map_or(Ok(()), Err)?;
         self.family.write_op(kind, stamp, key, value)?;
         if stamp == Stamp::Timeless && kind != Kind::Delete && self.jitter.is_some() {
-            stamp = Stamp::Written(jittered(self.family.db().now(), self.jitter, KeyHash::of(key)));
+            stamp = Stamp::Written(jittered(self.family.state.timeline.now(), self.jitter, KeyHash::of(key)));
         }
         if self.output.is_full_before(key) {
-            self.family.db().engine().status.check_writable()?;
+            self.family.db().engine().context.status.check_writable()?;
         }
         let added = self.output.add(key, &Version { seq: UNNUMBERED, kind, stamp, value });
         self.failure = added.clone().err().filter(|error| error.kind() != ErrorKind::InvalidInput);
@@ -119,7 +119,7 @@ impl Loader {
             runs.push((family.state.clone(), output.finish(Edge::Max)?));
         }
         runs.retain(|(_, tables)| !tables.is_empty());
-        db.as_ref().filter(|_| !runs.is_empty()).map_or(Ok(()), |db| db.engine().ingest(runs))
+        db.as_ref().filter(|_| !runs.is_empty()).map_or(Ok(()), |db| db.engine().admin.ingest(runs))
     }
 }
 

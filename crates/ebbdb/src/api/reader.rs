@@ -6,11 +6,11 @@ use std::sync::Arc;
 use ebbdb_base::{Bytes, Error, FamilyId, KeyHash, Result, Span};
 use ebbdb_compaction::Lens;
 
-use super::key_range::span;
-use crate::engine::{FamilyState, ViewGuard};
-use crate::monitor::Reads;
-use crate::read::{self, Get, Layer, Lead, Scope};
-use crate::{Cursor, Db, Iter, KeyRange, Snapshot};
+use super::{Db, Snapshot};
+use crate::events::Reads;
+use crate::family::{FamilyState, SuperVersionGuard};
+use crate::key_range::{KeyRange, span};
+use crate::read::{self, Cursor, Get, Iter, Layer, Lead, Scope};
 
 /// How many keys of a multi-get have their cache misses under way at once.
 const PREFETCHED_KEYS: usize = 8;
@@ -86,7 +86,7 @@ impl Reader {
         mut read: impl FnMut(&[u8]) -> T,
     ) -> Result<Vec<Option<T>>> {
         let keys: Vec<_> = keys.into_iter().map(|key| (KeyHash::of(key.as_ref()), key)).collect();
-        let (view, lens) = self.moment()?;
+        let (view, lens) = self.read_point()?;
         let mut values = Vec::with_capacity(keys.len());
         for chunk in keys.chunks(PREFETCHED_KEYS) {
             chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
@@ -152,10 +152,6 @@ impl Reader {
         self.snapshot.as_ref()
     }
 
-    pub(crate) fn layer(&self) -> Option<&Layer> {
-        self.layer.as_ref()
-    }
-
     /// The same moment, with `layer` in place of any uncommitted writes.
     pub(crate) fn under(&self, layer: Option<Layer>) -> Self {
         Self { layer, ..self.clone() }
@@ -178,7 +174,7 @@ impl Reader {
         hash: KeyHash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
-        let (view, lens) = self.moment_of(snapshot)?;
+        let (view, lens) = self.read_point_of(snapshot)?;
         self.finish(Get::new(&self.state, &view, &lens, key), layer, hash, read)
     }
 
@@ -194,15 +190,11 @@ impl Reader {
         if let Some(layer) = layer {
             return get.run_under(layer, hash, read);
         }
-        let value = get.run(hash, read);
-        if get.is_worth_folding && self.snapshot.is_none() {
-            self.db.engine().committer.fold(self.db.engine(), &self.state, get.key, hash);
-        }
-        value
+        get.run(hash, read)
     }
 
     fn scope(&self, span: Span) -> Result<Scope> {
-        let (view, lens) = self.moment()?;
+        let (view, lens) = self.read_point()?;
         Ok(Scope {
             family: self.state.clone(),
             view: Arc::clone(&view),
@@ -214,15 +206,39 @@ impl Reader {
     }
 
     #[inline]
-    pub(crate) fn moment(&self) -> Result<(ViewGuard, Lens)> {
-        self.moment_of(self.snapshot())
+    fn read_point(&self) -> Result<(SuperVersionGuard, Lens)> {
+        self.read_point_of(self.snapshot())
     }
 
     #[inline]
-    fn moment_of(&self, snapshot: Option<&Snapshot>) -> Result<(ViewGuard, Lens)> {
-        let Some(snapshot) = snapshot else { return self.state.present(self.db.engine()) };
+    fn read_point_of(&self, snapshot: Option<&Snapshot>) -> Result<(SuperVersionGuard, Lens)> {
+        let Some(snapshot) = snapshot else { return self.state.present() };
         self.check_in(snapshot.db())?;
         self.state.at(snapshot.moment())
+    }
+}
+
+impl Cursor {
+    /// Has it see what a new cursor of `reader` would, within the same bounds, and leaves it nowhere. That is cheaper
+    /// than making one, for a loop that reads its own writes.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// # let jobs = db.family("jobs", Default::default())?;
+    /// let mut cursor = jobs.prefix_cursor("due/");
+    /// jobs.put("due/1", "wash up")?;
+    /// assert_eq!(cursor.seek_first()?, None);
+    /// cursor.refresh(&jobs)?;
+    /// assert_eq!(cursor.next()?.unwrap().1, b"wash up");
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn refresh(&mut self, reader: &Reader) -> Result<()> {
+        if !Arc::ptr_eq(&self.scope()?.family, &reader.state) {
+            return Err(Error::invalid(format!("the cursor is not of the family {:?}", reader.name())));
+        }
+        let (view, lens) = reader.read_point()?;
+        self.move_to(&view, lens, reader.layer.as_ref())
     }
 }
 

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ebbdb_base::{Charge, Env, Result};
+use ebbdb_base::{Charge, Env, Error, Result};
 use ebbdb_ratelimit::IoLimit;
 
-use crate::engine::{MemoryBudget, SharedResources};
+use crate::executor::ThreadPriority;
+use crate::resources::{MemoryBudget, SharedResources};
+use crate::sealed::seal_for_budget;
 
-/// One memory budget, one I/O limit and one set of background threads, for any number of databases. Clones share them.
+/// One memory budget, one I/O limit and one choice of threads, for any number of databases. Clones share them.
 ///
 /// A database that is opened without any gets its own, which [`Db::resources`](crate::Db::resources) returns. All can
 /// be changed while the databases run.
@@ -60,7 +62,7 @@ pub struct MemoryUse {
     /// About what running flushes, compactions and uploads hold, what is kept ready for the next writes, and what the
     /// application has reserved.
     pub working_bytes: u64,
-    /// The block cache, which may take what the others leave.
+    /// The block cache, which may take what the others leave, and the cached values of keys with many merge operands.
     pub cache_bytes: u64,
     /// The size of the mapped tables. Their pages are the kernel's cache, and are not in the budget.
     pub mapped_bytes: u64,
@@ -77,7 +79,7 @@ impl Resources {
     /// A budget of `memory_bytes`, at least 1 MiB, with no limit on I/O. Memory is taken only as it is needed.
     pub fn new(memory_bytes: usize) -> Result<Self> {
         let memory = MemoryBudget::new(memory_bytes, usize::MAX)?;
-        Ok(Self(Arc::new(SharedResources::new(memory, Env::default().clock, false))))
+        Ok(Self(Arc::new(SharedResources::new(memory, Env::default().clock))))
     }
 
     /// Changes the budget. The cache gives way at once, and write buffers as soon as they are flushed.
@@ -110,19 +112,14 @@ impl Resources {
     /// Who holds the memory now.
     pub fn memory(&self) -> MemoryUse {
         let memory = &self.0.memory;
-        let families = self.0.members().into_iter().flat_map(|engine| engine.store.families());
-        let mapped = families.filter_map(|family| family.shared_view().ok()).map(|view| {
-            let tables = view.tree.distinct_tables().map(|slice| slice.table());
-            tables.filter(|table| table.is_mapped()).map(|table| table.size()).sum::<u64>()
-        });
         MemoryUse {
             budget_bytes: memory.bytes() as u64,
             write_buffer_budget_bytes: memory.write_buffer_bytes() as u64,
             write_buffer_bytes: memory.memtables.used() as u64,
             table_bytes: memory.tables.used() as u64,
             working_bytes: (memory.working.used() + memory.memtables.spares().bytes()) as u64,
-            cache_bytes: memory.cache.used() as u64,
-            mapped_bytes: mapped.sum(),
+            cache_bytes: (memory.cache.used() + memory.merge_caches.used()) as u64,
+            mapped_bytes: self.0.tenants().iter().map(|tenant| tenant.mapped_bytes()).sum(),
         }
     }
 
@@ -144,11 +141,28 @@ impl Resources {
         self.0.limiter.bytes()
     }
 
-    fn seal_what_is_over(&self) {
-        for _ in self.0.members() {
-            let Some(engine) = self.0.due_for_sealing() else { return };
-            engine.committer.request_seal(&engine);
+    /// Has at most `threads` flushes and as many compactions run at once, each of which is spread over at most as many
+    /// threads. From 1 to 1,024.
+    ///
+    /// With `None`, the default, the databases take turns with all others in the process that have that default. Those
+    /// run as many flushes, and as many compactions, as half the cores, and at least two.
+    pub fn set_threads(&self, threads: impl Into<Option<usize>>) -> Result<()> {
+        let threads = threads.into();
+        if let Some(threads) = threads.filter(|threads| !(1..=1024).contains(threads)) {
+            return Err(Error::invalid(format!("the number of threads must be from 1 to 1024, not {threads}")));
         }
+        *self.0.threads.limit.lock() = threads;
+        Ok(())
+    }
+
+    /// Changes the priority of flushes and compactions, and of the uploads of checkpointers that are made later.
+    pub fn set_thread_priority(&self, priority: ThreadPriority) {
+        *self.0.threads.priority.lock() = priority;
+    }
+
+    fn seal_what_is_over(&self) {
+        // Each round seals one database, so there need be no more rounds than those.
+        _ = self.0.tenants().iter().all(|_| seal_for_budget(&self.0));
     }
 }
 

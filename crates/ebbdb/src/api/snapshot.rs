@@ -3,9 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ebbdb_base::{SeqNo, Timestamp};
+use ebbdb_base::Timestamp;
 
-use crate::{Db, Family, Reader};
+use super::{Db, Family, Reader};
+use crate::family::Moment;
+use crate::snapshots::Holder;
 
 /// Every family as it was at one moment, time included: what was alive then does not expire in it.
 ///
@@ -28,21 +30,18 @@ pub struct Snapshot(Arc<Pin>);
 
 struct Pin {
     db: Db,
-    moment: (SeqNo, Timestamp),
+    moment: Moment,
 }
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        let engine = self.db.engine();
-        if engine.snapshots.release(self.moment) {
-            engine.compactor.look_at_all_soon(engine);
-        }
+        self.db.engine().snapshots.release(Holder::Snapshot, self.moment);
     }
 }
 
 impl Snapshot {
     pub(crate) fn new(db: Db) -> Self {
-        Self(Arc::new(Pin { moment: db.engine().pin(), db }))
+        Self(Arc::new(Pin { moment: db.engine().snapshots.pin(Holder::Snapshot), db }))
     }
 
     /// Reads `family` as it was.
@@ -52,25 +51,25 @@ impl Snapshot {
 
     /// The database's [sequence number](Db::sequence) at that moment.
     pub fn sequence(&self) -> u64 {
-        self.0.moment.0.0
+        self.0.moment.seq.0
     }
 
     /// The database's time at that moment.
     pub fn time(&self) -> Timestamp {
-        self.0.moment.1
+        self.0.db.engine().context.timeline.for_user(self.0.moment.time)
     }
 
     pub(crate) fn db(&self) -> &Db {
         &self.0.db
     }
 
-    pub(crate) fn moment(&self) -> (SeqNo, Timestamp) {
+    pub(crate) fn moment(&self) -> Moment {
         self.0.moment
     }
 }
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("seq", &self.0.moment.0.0).field("time", &self.time()).finish()
+        f.debug_struct("Snapshot").field("seq", &self.0.moment.seq.0).field("time", &self.time()).finish()
     }
 }

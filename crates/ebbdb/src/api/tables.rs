@@ -6,8 +6,8 @@ use ebbdb_base::{Bytes, Result};
 use ebbdb_manifest::Slice;
 use ebbdb_sst::TableDir;
 
-use super::key_range::{bounds, span};
-use crate::{Family, KeyRange};
+use super::Family;
+use crate::key_range::{KeyRange, bounds, span};
 
 /// A table, or a part of one, in a family. Compaction and rescaling can leave several parts of one file.
 #[derive(Clone, Debug, PartialEq, Eq)]

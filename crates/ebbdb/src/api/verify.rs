@@ -1,10 +1,10 @@
 //! Checks a whole database.
 
-use ebbdb_base::{Error, Result, in_parallel};
+use ebbdb_base::{Error, Progress, Result, in_parallel};
 use ebbdb_compaction::Width;
 use ebbdb_manifest::{Slice, Tree};
 
-use crate::{Db, Progress};
+use super::Db;
 
 /// What [`Db::verify`] went through.
 #[derive(Clone, Debug, Default)]
@@ -24,13 +24,13 @@ impl Db {
     /// It fails at the first damage, naming the file and the offset. The manifest and the logs were checked when the
     /// database was opened.
     pub fn verify(&self, mut report: impl FnMut(Progress)) -> Result<Verified> {
-        let families = self.engine().store.families();
+        let families = self.engine().versions.families.all();
         let trees: Vec<_> = families.iter().filter_map(|family| Some(family.view().ok()?.tree.clone())).collect();
         // Only now, or a close meanwhile would pass for a database with nothing to check.
-        self.engine().status.check_open()?;
+        self.engine().context.status.check_open()?;
         let total_bytes = trees.iter().map(|tree| tree.file_bytes()).sum();
-        let last_seq = self.engine().store.catalog().seq;
-        let Width { pieces, threads } = self.engine().tuning.width(true);
+        let last_seq = self.engine().versions.with_catalog(|catalog| catalog.seq);
+        let Width { pieces, threads } = self.engine().context.full_width();
         let mut verified = Verified::default();
         for tree in &trees {
             tree.slices().try_for_each(|slice| check_entry(tree, slice, last_seq))?;

@@ -1,14 +1,17 @@
 //! Writes as plain data.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
-use ebbdb_base::{FamilyId, Kind, Result, Stamp};
+use ebbdb_base::{Error, FamilyId, Kind, Result, Stamp, check_sizes};
 use ebbdb_wal::batch::Op;
 
-use super::checks::{FamilyFinder, check_op, check_room};
-use super::key_range::{bounds, edges};
-use crate::commit::{Patience, Terms};
-use crate::{Db, Durability};
+use super::Db;
+use crate::commit::{WriteOptions, WriteRequest};
+use crate::family::FamilyState;
+use crate::key_range::{bounds, edges};
+use crate::options::Durability;
+use crate::time::Timeline;
 
 /// One write, with borrowed bytes: for [`Db::write`], and from [`Changes`](crate::Changes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +32,12 @@ pub enum Write<'a> {
 
 impl<'a> Write<'a> {
     #[inline]
-    pub(crate) fn op(self) -> Op<'a> {
+    fn op(self, timeline: &Timeline) -> Op<'a> {
         let point = |family, kind, stamp, key, value| Op::Write { family, kind, stamp, key, value };
         match self {
-            Self::Put { family, key, value, stamp } => point(family, Kind::Put, stamp, key, value),
+            Self::Put { family, key, value, stamp } => {
+                point(family, Kind::Put, timeline.stamp_of_user(stamp), key, value)
+            }
             Self::Delete { family, key } => point(family, Kind::Delete, Stamp::Timeless, key, &[]),
             Self::Merge { family, key, operand } => point(family, Kind::Merge, Stamp::Timeless, key, operand),
             Self::DeleteRange { family, start, end } => {
@@ -43,9 +48,11 @@ impl<'a> Write<'a> {
         }
     }
 
-    pub(crate) fn of(op: Op<'a>) -> Self {
+    pub(crate) fn of(op: Op<'a>, timeline: &Timeline) -> Self {
         match op {
-            Op::Write { family, kind: Kind::Put, stamp, key, value } => Self::Put { family, key, value, stamp },
+            Op::Write { family, kind: Kind::Put, stamp, key, value } => {
+                Self::Put { family, key, value, stamp: timeline.stamp_for_user(stamp) }
+            }
             Op::Write { family, kind: Kind::Delete, key, .. } => Self::Delete { family, key },
             Op::Write { family, kind: Kind::Merge, key, value, .. } => Self::Merge { family, key, operand: value },
             Op::DeleteRange { family, start, end } => {
@@ -54,6 +61,24 @@ impl<'a> Write<'a> {
             }
             Op::LogData(data) => Self::LogData(data),
         }
+    }
+}
+
+/// Refuses what is over a limit, and an operand that its family cannot take.
+#[inline]
+pub(super) fn check_op<'a>(op: &Op<'_>, family: impl FnOnce(FamilyId) -> Result<&'a FamilyState>) -> Result<()> {
+    match *op {
+        Op::Write { family: id, kind, key, value, .. } => {
+            check_sizes(key, value)?;
+            if kind == Kind::Merge {
+                family(id)?.view()?.require_operator()?.check_operand(value).map_err(Error::invalid)?;
+            }
+            Ok(())
+        }
+        Op::DeleteRange { start, end, .. } => {
+            [start, end].into_iter().filter_map(|edge| edge.key()).try_for_each(|key| check_sizes(key, &[]))
+        }
+        Op::LogData(data) => check_sizes(&[], data),
     }
 }
 
@@ -77,7 +102,7 @@ impl Db {
         writes: impl IntoIterator<Item = Write<'a>, IntoIter: Clone>,
         durability: Durability,
     ) -> Result<()> {
-        self.write_on(Terms::new(durability), writes.into_iter())
+        self.write_on(WriteOptions::new(durability), writes.into_iter())
     }
 
     /// As [`write`](Self::write), but fails where that would wait, as [`Batch::try_commit`](crate::Batch::try_commit) does.
@@ -86,18 +111,25 @@ impl Db {
         writes: impl IntoIterator<Item = Write<'a>, IntoIter: Clone>,
         durability: Durability,
     ) -> Result<()> {
-        self.write_on(Terms { patience: Patience::Fails, ..Terms::new(durability) }, writes.into_iter())
+        self.write_on(WriteOptions { may_wait: false, ..WriteOptions::new(durability) }, writes.into_iter())
     }
 
-    fn write_on<'a>(&self, terms: Terms, writes: impl Iterator<Item = Write<'a>> + Clone) -> Result<()> {
-        let (engine, ops) = (self.engine(), writes.map(Write::op));
-        let mut families = FamilyFinder::new(engine);
-        let mut bytes = 0;
+    fn write_on<'a>(&self, options: WriteOptions, writes: impl Iterator<Item = Write<'a>> + Clone) -> Result<()> {
+        let engine = self.engine();
+        let ops = writes.map(|write| write.op(&engine.context.timeline));
+        // Consecutive merges are mostly into one family, which is then looked up once.
+        let (mut last_family, mut bytes) = (None::<Arc<FamilyState>>, 0);
         for (count, op) in ops.clone().enumerate() {
-            check_op(&op, |id| families.find(id))?;
-            check_room(count, bytes, &op)?;
+            let last_family = &mut last_family;
+            check_op(&op, move |id| {
+                if last_family.as_ref().is_none_or(|family| family.id != id) {
+                    *last_family = engine.versions.families.get(id);
+                }
+                Option::as_deref(last_family).ok_or_else(|| engine.context.status.family_is_gone())
+            })?;
+            op.check_room(count, bytes)?;
             bytes += op.size();
         }
-        engine.committer.commit(engine, ops, terms)
+        engine.writer.write(&WriteRequest::new(ops, options))
     }
 }

@@ -6,22 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb_base::{Error, FamilyId, Result, TableId};
+use ebbdb_base::{Error, Progress, Result, TableId};
 use ebbdb_checkpoint::{CheckpointFile, CheckpointManifest, Cut, METADATA_BYTES_MAX, Selection};
 use ebbdb_sst::Table;
-use parking_lot::Mutex;
 
 use super::restore::link_into;
 use super::savepoint::write_savepoint;
-use crate::background::{GenerationNo, Lane};
-use crate::{Db, Progress};
-
-/// Where the flush of a barrier's generation leaves the tree that it made.
-pub(crate) struct CutSlot {
-    /// Later families are no part of the checkpoint.
-    pub(crate) last_family: Option<FamilyId>,
-    pub(crate) cut: Mutex<Option<Result<Cut>>>,
-}
+use crate::api::Db;
+use crate::sealed::GenerationNo;
+use crate::versions::BarrierSlot;
 
 /// A moment in a database's history that is on its way to becoming a [`Checkpoint`].
 ///
@@ -46,7 +39,7 @@ pub(crate) struct CutSlot {
 /// ```
 #[must_use = "dropping a barrier gives its checkpoint up"]
 pub struct Barrier {
-    slot: Arc<CutSlot>,
+    slot: Arc<BarrierSlot>,
     generation: GenerationNo,
     metadata: Vec<u8>,
     /// By the monotonic clock.
@@ -65,21 +58,16 @@ pub struct Checkpoint {
 impl Db {
     /// Fixes the contents of a checkpoint, and returns without any I/O. `metadata`, of up to 16 MiB, goes with it.
     pub fn barrier(&self, metadata: impl Into<Vec<u8>>) -> Result<Barrier> {
-        self.seal_for_barrier(metadata.into()).inspect(|_| self.engine().wake(Lane::Flush))
-    }
-
-    /// The caller must have the flush started.
-    pub(super) fn seal_for_barrier(&self, metadata: Vec<u8>) -> Result<Barrier> {
-        let engine = self.engine();
+        let (engine, metadata) = (self.engine(), metadata.into());
         if metadata.len() > METADATA_BYTES_MAX {
             return Err(Error::invalid(format!("{} bytes of metadata are over the limit of 16 MiB", metadata.len())));
         }
-        let started = engine.env().clock.monotonic();
-        let (generation, slot) = engine.committer.ahead_of_writers(engine, |mut commits| {
-            let slot = Arc::new(CutSlot { last_family: engine.store.last_family(), cut: Mutex::new(None) });
-            (commits.seal_for(engine, Arc::downgrade(&slot)), slot)
+        let started = engine.context.monotonic();
+        let (generation, slot) = engine.pipeline.ahead_of_writers(|mut commits| {
+            let slot = BarrierSlot::new(engine.snapshots.clone(), &engine.versions);
+            (commits.seal_with(Some(Arc::downgrade(&slot))), slot)
         })?;
-        let pause = engine.env().clock.monotonic().saturating_sub(started);
+        let pause = engine.context.monotonic().saturating_sub(started);
         Ok(Barrier { slot, generation, metadata, started, pause, db: self.clone() })
     }
 
@@ -121,10 +109,10 @@ impl Barrier {
     pub fn wait_reusing(self, is_stored: impl Fn(TableId) -> bool) -> Result<Checkpoint> {
         let cut = self.cut()?;
         // Asked with no lock held, since it is the caller's code.
-        let known = self.db.engine().store.lineage().table_ids();
+        let known = self.db.engine().versions.checkpoints.chains().table_ids();
         let ids = known.into_iter().chain(cut.catalog.entries().map(|entry| entry.file.id));
         let stored: std::collections::HashSet<_> = ids.filter(|&id| is_stored(id)).collect();
-        let selection = self.db.engine().store.lineage().select(&cut, &|id| stored.contains(&id));
+        let selection = self.db.engine().versions.checkpoints.chains().select(&cut, &|id| stored.contains(&id));
         Ok(self.finish(selection, &|id| stored.contains(&id)))
     }
 
@@ -135,15 +123,15 @@ impl Barrier {
 
     /// As [`Db::savepoint_to`], for this moment.
     pub fn savepoint_to(self, dir: impl AsRef<Path>, mut report: impl FnMut(Progress)) -> Result<()> {
-        write_savepoint(self.db.engine(), &self.cut()?, dir.as_ref(), &mut report)
+        write_savepoint(&self.db, &self.cut()?, dir.as_ref(), &mut report)
     }
 
     fn cut(&self) -> Result<Cut> {
         let engine = self.db.engine();
-        engine.flusher.wait_for(engine, self.generation)?;
+        engine.sealed.wait_for(self.generation)?;
         // After a close, another writer may have the directory and remove its files.
-        engine.status.check_open()?;
-        self.slot.cut.lock().take().unwrap_or_else(|| Err(engine.status.closed_error()))
+        engine.context.status.check_open()?;
+        self.slot.take().unwrap_or_else(|| Err(engine.context.status.closed_error()))
     }
 
     fn finish(self, selection: Selection, is_stored: &dyn Fn(TableId) -> bool) -> Checkpoint {

@@ -11,8 +11,7 @@ use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, StoreWriter};
 use super::Pending;
 use super::pending::Ticket;
 use super::uploader::{Queue, Request, Uploader};
-use crate::Db;
-use crate::background::Lane;
+use crate::api::Db;
 
 /// Each one that waits holds tables on the local disk.
 const UPLOADS_WAITING_MAX: usize = 16;
@@ -69,17 +68,17 @@ impl Db {
     /// [`ErrorKind::Fenced`].
     pub fn checkpointer(&self, store: &CheckpointStore, options: CheckpointerOptions) -> Result<Checkpointer> {
         let engine = self.engine();
-        engine.status.check_writable()?;
+        engine.context.status.check_writable()?;
         if options.retain == 0 {
             return Err(Error::invalid("a store must retain at least one checkpoint"));
         }
-        let writer = StoreWriter::take_over(store, engine.env(), options.retain)?;
+        let writer = StoreWriter::take_over(store, engine.context.env(), options.retain)?;
         let uploader = Arc::new(Uploader::new(self.clone(), writer, !options.waits_for_notices, options.ancestors));
         let served = uploader.clone();
         let spawn = || thread::Builder::new().name("ebbdb-upload".to_owned()).spawn(move || served.serve());
-        let thread = engine.tuning.has_threads.then(spawn).transpose();
+        let thread = engine.context.tuning.has_threads.then(spawn).transpose();
         let thread = thread.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot start a thread: {cause}")))?;
-        engine.store.lineage().add_checkpointer();
+        engine.versions.checkpoints.chains().add_checkpointer();
         Ok(Checkpointer { uploader, thread })
     }
 }
@@ -113,11 +112,7 @@ impl Checkpointer {
         if id < queue.next_id || id == u64::MAX {
             return Err(Error::invalid(format!("a checkpoint's id must rise: {id} is not at least {}", queue.next_id)));
         }
-        let barrier = self.uploader.db.seal_for_barrier(metadata)?;
-        // An idle uploader starts the flush, since a thread that is woken from here may take the caller's core.
-        if queue.is_serving {
-            self.uploader.db.engine().wake(Lane::Flush);
-        }
+        let barrier = self.uploader.db.barrier(metadata)?;
         queue.next_id = id + 1;
         let pending = self.enqueue(&mut queue, id, |ticket| Request::Upload { id, barrier, ticket });
         queue.uploads.push_back((id, pending.ticket.clone()));
@@ -158,7 +153,7 @@ impl Checkpointer {
     fn enqueue<T>(&self, queue: &mut Queue, id: u64, request: impl FnOnce(Arc<Ticket<T>>) -> Request) -> Pending<T> {
         let ticket = Ticket::new();
         queue.requests.push_back(request(ticket.clone()));
-        self.uploader.has_requests.ring();
+        self.uploader.has_requests.notify_one();
         Pending { id, ticket, unthreaded: self.thread.is_none().then(|| Arc::downgrade(&self.uploader)) }
     }
 
@@ -166,7 +161,7 @@ impl Checkpointer {
         if std::mem::replace(&mut self.uploader.queue.lock().is_closing, true) {
             return Ok(());
         }
-        self.uploader.has_requests.ring();
+        self.uploader.has_requests.notify_one();
         _ = self.thread.take().map(JoinHandle::join);
         while self.uploader.step() {}
         self.uploader.finish()

@@ -42,7 +42,6 @@ pub use ebbdb_checkpoint::{
     METADATA_BYTES_MAX, Upload,
 };
 
-pub(crate) use self::barrier::CutSlot;
 pub use self::barrier::{Barrier, Checkpoint};
 pub use self::checkpointer::{Checkpointer, CheckpointerOptions};
 pub use self::pending::Pending;

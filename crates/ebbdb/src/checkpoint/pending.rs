@@ -4,11 +4,10 @@ use std::fmt;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
-use ebbdb_base::Result;
+use ebbdb_base::{Progress, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::uploader::Uploader;
-use crate::Progress;
 
 /// A checkpoint, or a notice about one, that is on its way to the store. Dropping this does not stop it.
 pub struct Pending<T> {

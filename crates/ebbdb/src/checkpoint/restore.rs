@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ebbdb_base::{Error, ErrorKind, Result, Span};
+use ebbdb_base::{Error, ErrorKind, Progress, Result, Span};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, RestoreSource, Restorer, StoreWriter, Transfer};
 use ebbdb_manifest::FamilyRecord;
 use ebbdb_ratelimit::Priority;
 use ebbdb_sst::{BlockCache, TableDir};
 
 use super::Checkpoint;
-use crate::api::span;
-use crate::open::{Config, Directory};
-use crate::{DbBuilder, KeyRange, Progress};
+use crate::builder::DbBuilder;
+use crate::engine::Config;
+use crate::files::Directory;
+use crate::key_range::{KeyRange, span};
 
 /// What to restore, and how. Pass it to [`DbBuilder::restore`].
 ///
@@ -209,11 +210,11 @@ fn blame_retirement(error: Error, sources: &[RestoreSource]) -> Error {
 /// A local checkpoint is a restore from the database's own directory.
 pub(super) fn link_into(checkpoint: &Checkpoint, path: &Path) -> Result<()> {
     let engine = checkpoint.db.engine();
-    let target = Directory::new(engine.env(), path)?;
+    let target = Directory::new(engine.context.env(), path)?;
     let sources = [RestoreSource { manifest: checkpoint.manifest.clone(), store: None, spans: Vec::new() }];
     let orders = |record: &FamilyRecord| engine.registry.order(record);
-    let (restorer, dir) = (Restorer::plan(&sources, &orders)?, engine.dir.elsewhere(target.path()));
+    let (restorer, dir) = (Restorer::plan(&sources, &orders)?, engine.context.dir.elsewhere(target.path()));
     let mut unwatched = |_| {};
-    let transfer = Transfer::new(engine.tuning.transfer_threads(), &mut unwatched);
-    target.restore(false, || restorer.fetch(&dir, &[], Some(engine.dir.path.clone()), &transfer)).map(drop)
+    let transfer = Transfer::new(engine.context.tuning.transfer_threads(), &mut unwatched);
+    target.restore(false, || restorer.fetch(&dir, &[], Some(engine.context.dir.path.clone()), &transfer)).map(drop)
 }

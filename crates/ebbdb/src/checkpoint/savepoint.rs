@@ -3,43 +3,36 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ebbdb_base::{DbId, Edge, Result, Span};
+use ebbdb_base::{DbId, Edge, Progress, Result, Span};
 use ebbdb_checkpoint::Cut;
-use ebbdb_compaction::{NewTable, Readers, Rewrite, Width, Workshop};
+use ebbdb_compaction::{NewTable, Readers, Rewrite, Width};
 use ebbdb_manifest::{Catalog, Change, Edit, RunId, Tier};
 
-use crate::Progress;
-use crate::engine::Engine;
-use crate::open::Directory;
+use crate::api::Db;
+use crate::files::Directory;
 
-pub(super) fn write_savepoint(engine: &Engine, cut: &Cut, path: &Path, report: &mut dyn FnMut(Progress)) -> Result<()> {
-    let target = Directory::new(engine.env(), path)?;
-    let dir = engine.compaction_dir.elsewhere(target.path());
+pub(super) fn write_savepoint(db: &Db, cut: &Cut, path: &Path, report: &mut dyn FnMut(Progress)) -> Result<()> {
+    let (engine, context) = (db.engine(), &db.engine().context);
+    let target = Directory::new(context.env(), path)?;
+    let dir = engine.compactor.dir.elsewhere(target.path());
     let readers = Readers { snapshots: Vec::new(), durable_time: cut.catalog.time };
     let mut progress = Progress { done_bytes: 0, total_bytes: cut.trees.iter().map(|tree| tree.bytes()).sum() };
     target.restore(false, || {
         let mut catalog =
-            Catalog { id: DbId(engine.env().entropy.unique()), next_run: 0, next_log: 1, ..cut.catalog.clone() };
+            Catalog { id: DbId(context.env().entropy.unique()), next_run: 0, next_log: 1, ..cut.catalog.clone() };
         catalog.families.values_mut().for_each(|family| Arc::make_mut(family).runs.clear());
         let mut written = Vec::new();
         for tree in &cut.trees {
-            let operator = engine.store.family(tree.id).and_then(|family| family.view().ok()?.operator.clone());
-            let (sizes, time_source) = (engine.tuning.table_sizes(), catalog.time_source);
-            let workshop = Workshop {
-                tree,
-                readers: &readers,
-                operator: operator.as_deref(),
-                dir: &dir,
-                sizes,
-                time_source,
-                width: Width::NARROW,
-                reserve: &|bytes| engine.resources.memory.reserve(bytes),
-            };
+            let operator =
+                engine.versions.families.get(tree.id).and_then(|family| family.view().ok()?.operator.clone());
             let (mut tables, mut rest): (Vec<NewTable>, _) = (Vec::new(), Span::ALL);
             let bytes_before = progress.done_bytes;
             while rest.start != Edge::Max {
                 let step =
-                    Rewrite::of_runs(&tree.runs, &[], rest.clone(), &workshop, cut.catalog.wall).run(&workshop)?;
+                    context.rewriting(tree, operator.as_deref(), &readers, &dir, Width::NARROW, |rewriting| {
+                        Rewrite::of_runs(&tree.runs, &[], rest.clone(), rewriting, context.timeline.wall.now())
+                            .run(rewriting)
+                    })?;
                 tables.extend(step.tables);
                 rest.start = step.end;
                 let left: u64 = tree.runs.iter().flat_map(|run| run.slices_in(&rest)).map(|slice| slice.bytes()).sum();

@@ -3,16 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ebbdb_base::platform::{Bell, Deference, become_background_thread};
+use ebbdb_base::platform::lower_thread_priority;
 use ebbdb_base::{Error, ErrorKind, Result};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, StoreWriter, Transfer};
 use ebbdb_ratelimit::{Condition, Priority};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::pending::Ticket;
 use super::{Barrier, Checkpoint};
-use crate::Db;
-use crate::background::{Lane, catching_panics};
+use crate::api::Db;
+use crate::executor::{ThreadPriority, catching_panics};
 
 pub(super) enum Request {
     Upload { id: u64, barrier: Barrier, ticket: Arc<Ticket<CheckpointManifest>> },
@@ -23,7 +23,7 @@ pub(super) enum Request {
 pub(super) struct Uploader {
     pub(super) db: Db,
     pub(super) queue: Mutex<Queue>,
-    pub(super) has_requests: Bell,
+    pub(super) has_requests: Condvar,
     work: Mutex<Work>,
 }
 
@@ -35,8 +35,6 @@ pub(super) struct Queue {
     pub(super) next_id: u64,
     /// Why the last checkpoint that nobody aborted failed, if it did.
     pub(super) failure: Option<Error>,
-    /// Whether it has taken a request since it last found none.
-    pub(super) is_serving: bool,
     pub(super) is_closing: bool,
 }
 
@@ -54,32 +52,30 @@ impl Uploader {
         Self {
             db,
             queue,
-            has_requests: Bell::default(),
+            has_requests: Condvar::default(),
             work: Mutex::new(Work { writer, completes_by_itself, ancestors, failed: None }),
         }
     }
 
     /// Serves requests until the checkpointer closes and none is left.
     pub(super) fn serve(&self) {
-        become_background_thread(Deference::Some);
+        if *self.db.engine().context.resources.threads.priority.lock() == ThreadPriority::Low {
+            lower_thread_priority();
+        }
         loop {
             while self.step() {}
-            if self.queue.lock().is_closing {
+            let mut queue = self.queue.lock();
+            self.has_requests.wait_while(&mut queue, |queue| queue.requests.is_empty() && !queue.is_closing);
+            if queue.is_closing {
                 return;
             }
-            self.has_requests.wait();
         }
     }
 
     /// Serves one request, if there is one.
     pub(super) fn step(&self) -> bool {
         let mut work = self.work.lock();
-        let mut queue = self.queue.lock();
-        let request = queue.requests.pop_front();
-        queue.is_serving = request.is_some();
-        drop(queue);
-        let Some(request) = request else { return false };
-        self.db.engine().wake(Lane::Flush);
+        let Some(request) = self.queue.lock().requests.pop_front() else { return false };
         match request {
             Request::Upload { id, barrier, ticket } => {
                 let outcome = catching_panics("checkpoint", || work.upload(&self.db, id, barrier, &ticket));
@@ -87,12 +83,12 @@ impl Uploader {
                 queue.uploads.pop_front();
                 match &outcome {
                     Ok(manifest) => {
-                        self.db.engine().monitor.checkpoint_stored(id, manifest.figures());
+                        self.db.engine().context.recorder.checkpoint_stored(id, manifest.figures());
                         queue.failure = None;
                     }
                     Err(error) if error.kind() == ErrorKind::Aborted => {}
                     Err(error) => {
-                        self.db.engine().monitor.checkpoint_failed(id, error);
+                        self.db.engine().context.recorder.checkpoint_failed(id, error);
                         queue.failure = Some(error.clone());
                     }
                 }
@@ -111,7 +107,7 @@ impl Uploader {
     pub(super) fn finish(&self) -> Result<()> {
         let mut work = self.work.lock();
         work.failed = None;
-        self.db.engine().store.lineage().remove_checkpointer();
+        self.db.engine().versions.checkpoints.chains().remove_checkpointer();
         catching_panics("checkpoint", || work.writer.finish())
     }
 }
@@ -125,16 +121,16 @@ impl Work {
         ticket: &Ticket<CheckpointManifest>,
     ) -> Result<CheckpointManifest> {
         let mut report = |progress| ticket.report(progress);
-        let transfer =
-            Transfer::new(db.engine().tuning.transfer_threads(), &mut report).cancelled_by(&ticket.is_cancelled);
-        let resources = &db.engine().resources;
+        let transfer = Transfer::new(db.engine().context.tuning.transfer_threads(), &mut report)
+            .cancelled_by(&ticket.is_cancelled);
+        let resources = &db.engine().context.resources;
         let transfer = transfer.within(resources.memory.bytes(), self.writer.store().backend().upload_buffer_bytes());
         let transfer = transfer.limited_by(resources.limiter.throttle(Priority::Checkpoint, Arc::default()));
         let _held = (resources.limiter.notice(Condition::Uploading), resources.memory.reserve(transfer.buffer_bytes()));
         transfer.check_wanted()?;
         self.writer.prepare()?;
         for ancestor in std::mem::take(&mut self.ancestors) {
-            let wanted = db.engine().store.lineage().table_ids();
+            let wanted = db.engine().versions.checkpoints.chains().table_ids();
             // Whatever is not copied is uploaded.
             if let Err(error) = self.writer.inherit(&ancestor, &wanted, &transfer) {
                 tracing::warn!(%error, "cannot copy tables from an earlier store");

@@ -4,35 +4,28 @@
 //! takes a record, so a missing one is noticed. Each commit names the one before it, so a log starts without waiting for
 //! the last to be synced: recovery stops where a power cut has left a gap.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use ebbdb_base::{IoContext, Result, SeqNo};
+use ebbdb_base::{Access, IoContext, Result, SeqNo};
 use ebbdb_manifest::{Change, Edit, Retirement};
-use ebbdb_wal::batch::{Header, Op};
-use ebbdb_wal::{LogIdentity, LogSync, LogWriter, WRITE_AHEAD_LOG};
+use ebbdb_wal::batch::Header;
+use ebbdb_wal::{CommitRecord, LogIdentity, LogSync, LogWriter, WRITE_AHEAD_LOG};
 use parking_lot::Mutex;
 
-use crate::background::{GenerationNo, Lane, Next};
-use crate::engine::{Engine, Install};
-use crate::open::log_path;
+use crate::context::Context;
+use crate::executor::{Lane, Next};
+use crate::files::{LiveFiles, log_path};
+use crate::sealed::{LogTail, SealedLog};
+use crate::versions::{Install, VersionSet};
 
-/// The end of a log at some moment.
-#[derive(Clone)]
-pub(crate) struct LogTail {
-    file: Arc<LogSync>,
-    len: u64,
-}
-
-impl LogTail {
-    #[track_caller]
-    pub(crate) fn sync(&self) -> Result<()> {
-        self.file.sync_through(self.len)
-    }
-}
-
-/// Makes the next log in the background once the open one is large, so that no writer waits for its syncs.
+/// Makes new logs. Once the open one is large, the next is made in the background, so that no writer waits for that.
 pub(crate) struct LogMaker {
+    context: Arc<Context>,
+    versions: Arc<VersionSet>,
+    files: Arc<LiveFiles>,
+    access: Access,
     is_wanted: AtomicBool,
     next: Mutex<NextLog>,
 }
@@ -40,78 +33,89 @@ pub(crate) struct LogMaker {
 struct NextLog {
     /// The lowest that no file has had.
     number: u64,
-    ready: Option<(u64, LogWriter)>,
+    ready: Option<NewLog>,
+}
+
+/// An empty log that the manifest names.
+pub(super) struct NewLog {
+    number: u64,
+    writer: LogWriter,
 }
 
 impl LogMaker {
-    pub(super) fn new(next_number: u64) -> Self {
-        Self { is_wanted: AtomicBool::new(false), next: Mutex::new(NextLog { number: next_number, ready: None }) }
+    pub(crate) fn new(context: Arc<Context>, versions: Arc<VersionSet>, files: Arc<LiveFiles>, access: Access) -> Self {
+        let next = Mutex::new(NextLog { number: versions.with_catalog(|catalog| catalog.next_log), ready: None });
+        Self { context, versions, files, access, is_wanted: AtomicBool::new(false), next }
     }
 
-    pub(crate) fn work(&self, engine: &Engine) -> Next {
+    #[inline]
+    pub(super) fn log_grew(&self, sizes: Range<u64>) {
+        if sizes.contains(&self.context.tuning.large_log_bytes) {
+            self.files.reserve.note_log_bytes(sizes.end);
+            self.is_wanted.store(true, SeqCst);
+            self.context.background.wake(Lane::Preallocation);
+        }
+    }
+
+    pub(crate) fn work(&self) -> Next {
         if !self.is_wanted.swap(false, SeqCst) {
             return Next::WhenWoken;
         }
         let mut next = self.next.lock();
-        // Checked under the lock, so that `close` either retires this log or keeps it from being made.
-        if next.ready.is_none() && engine.status.check_writable().is_ok() {
-            next.ready = next.create(engine).map_err(|error| engine.fail(error)).ok();
+        // The status is checked under the lock, so that `close` either retires this log or keeps it from being made.
+        if next.ready.is_none() && self.context.status.check_writable().is_ok() {
+            next.ready = self.create(&mut next).map_err(|error| self.context.fail(error)).ok();
         }
         Next::Now
     }
-}
 
-impl NextLog {
-    fn create(&mut self, engine: &Engine) -> Result<(u64, LogWriter)> {
-        let number = self.number;
-        self.number += 1;
-        let path = log_path(&engine.dir.path, number);
+    pub(super) fn take(&self) -> Result<NewLog> {
+        let mut next = self.next.lock();
+        next.ready.take().map_or_else(|| self.create(&mut next), Ok)
+    }
+
+    pub(super) fn give_up_ready(&self) -> Option<NewLog> {
+        self.next.lock().ready.take()
+    }
+
+    fn create(&self, next: &mut NextLog) -> Result<NewLog> {
+        let (env, dir, number) = (self.context.env(), &self.context.dir.path, next.number);
+        next.number += 1;
+        let path = log_path(dir, number);
         let create = || {
-            let identity = LogIdentity { db: engine.store.catalog().id, number };
-            let file = engine.env().fs.create_log(&path, engine.log_access).trying("create", &path)?;
-            let log = LogWriter::start(file, &path, WRITE_AHEAD_LOG, identity)?;
-            log.sync()?;
-            engine.env().sync_dir(&engine.dir.path)?;
-            Ok(log)
+            let file = env.fs.create_log(&path, self.access).trying("create", &path)?;
+            let writer = LogWriter::start(file, &path, WRITE_AHEAD_LOG, LogIdentity { db: self.versions.id, number })?;
+            writer.sync()?;
+            env.sync_dir(dir)?;
+            Ok(writer)
         };
-        let log = create().inspect_err(|_| _ = engine.env().fs.remove_file(&path))?;
-        engine.store.install(engine, Install::default(), |_| Edit::from(Change::AddLog(number)))?;
-        Ok((number, log))
+        let writer = create().inspect_err(|_| _ = env.fs.remove_file(&path))?;
+        self.versions.install(Install::default(), |_| Edit::from(Change::AddLog(number)))?;
+        Ok(NewLog { number, writer })
     }
 }
 
-/// The log of a sealed generation.
-#[derive(Clone)]
-pub(crate) enum SealedLog {
-    /// A sync makes all of it durable.
-    Whole(LogTail),
-    /// It is an earlier run's, or a write to it failed. What reads back from it now may not be on the disk, and no
-    /// sync can be believed, so no later log may start until the generation is flushed.
-    Untrusted,
+/// The logs that an earlier run left.
+#[derive(Default)]
+pub(crate) struct RecoveredLogs {
+    pub(crate) numbers: Vec<u64>,
+    /// No log from this number on has been used.
+    pub(crate) used_below: u64,
+    /// The end of the last logged commit.
+    pub(crate) last_logged: SeqNo,
 }
 
-pub(super) enum Readiness {
-    Ready,
-    AfterSeal,
-    AfterFlush(GenerationNo),
-}
-
+/// The log that takes commits, and the logs that the open memtables were replayed from.
 pub(super) struct Logs {
     open: Option<LogWriter>,
-    /// No log from this number on has been used.
+    recovered: Vec<u64>,
     used_below: u64,
-    /// The end of the last logged commit.
     last_logged: SeqNo,
-    has_recovered: bool,
 }
 
 impl Logs {
-    pub(super) fn new(used_below: u64, last_logged: SeqNo, has_recovered: bool) -> Self {
-        Self { open: None, used_below, last_logged, has_recovered }
-    }
-
-    pub(super) fn has_recovered(&self) -> bool {
-        self.has_recovered
+    pub(super) fn new(RecoveredLogs { numbers, used_below, last_logged }: RecoveredLogs) -> Self {
+        Self { open: None, recovered: numbers, used_below, last_logged }
     }
 
     pub(super) fn last_logged(&self) -> SeqNo {
@@ -123,9 +127,15 @@ impl Logs {
         Retirement { below: self.used_below, last_logged: self.last_logged }
     }
 
+    /// The size of the open log, which is zero only if there is none.
     #[inline]
     pub(super) fn size(&self) -> u64 {
         self.open.as_ref().map_or(0, LogWriter::size)
+    }
+
+    #[inline]
+    pub(super) fn is_ready(&self) -> bool {
+        self.open.as_ref().is_some_and(|log| log.failure().is_none())
     }
 
     pub(super) fn tail(&self) -> Option<LogTail> {
@@ -138,61 +148,32 @@ impl Logs {
         self.tail()
     }
 
-    /// Gets a log ready for [`append`](Self::append), or says what must happen first.
-    #[inline]
-    pub(super) fn prepare(&mut self, engine: &Engine) -> Result<Readiness> {
-        match &self.open {
-            Some(log) if log.failure().is_none() => Ok(Readiness::Ready),
-            Some(_) => Ok(Readiness::AfterSeal),
-            None => self.start(engine),
-        }
+    /// Has `log` take the commits from now on. Each of its syncs first makes `previous` durable.
+    pub(super) fn start(&mut self, log: NewLog, previous: Option<&Arc<LogSync>>) {
+        previous.into_iter().for_each(|previous| log.writer.follow(previous));
+        (self.open, self.used_below) = (Some(log.writer), log.number + 1);
     }
 
-    #[cold]
-    fn start(&mut self, engine: &Engine) -> Result<Readiness> {
-        let previous = match engine.flusher.newest_log() {
-            None => None,
-            Some((_, SealedLog::Whole(tail))) if tail.file.failure().is_none() => Some(tail.file),
-            Some((generation, _)) => return Ok(Readiness::AfterFlush(generation)),
-        };
-        let mut next = engine.committer.log_maker.next.lock();
-        let (number, log) = next.ready.take().map_or_else(|| next.create(engine), Ok)?;
-        previous.inspect(|previous| log.follow(previous));
-        (self.open, self.used_below) = (Some(log), number + 1);
-        Ok(Readiness::Ready)
-    }
-
-    /// For `close`: has the next seal retire a log that was made ahead. Says whether there was one.
-    pub(super) fn give_up_next(&mut self, engine: &Engine) -> bool {
-        let ready = engine.committer.log_maker.next.lock().ready.take();
-        ready.map(|(number, _)| self.used_below = number + 1).is_some()
+    /// Has the next flush retire a log that was never used.
+    pub(super) fn pass_over(&mut self, log: NewLog) {
+        self.used_below = log.number + 1;
     }
 
     #[inline]
     pub(super) fn append<'a>(
         &mut self,
-        engine: &Engine,
-        header: &Header,
-        ops: impl Iterator<Item = Op<'a>>,
+        commits: impl ExactSizeIterator<Item = (&'a Header, &'a mut CommitRecord)>,
+        last_seq: SeqNo,
     ) -> Result<()> {
-        let log = self.open.as_mut().expect("a log is prepared before a logged commit");
-        let before = log.size();
-        log.append(|out| {
-            header.encode(out);
-            ops.for_each(|op| op.encode(out));
-        })?;
-        self.last_logged = header.last_seq();
-        if (before..log.size()).contains(&engine.tuning.large_log_bytes) {
-            engine.committer.log_maker.is_wanted.store(true, SeqCst);
-            engine.wake(Lane::Ahead);
-        }
+        self.open.as_mut().expect("a log is prepared before a logged commit").append_commits(commits)?;
+        self.last_logged = last_seq;
         Ok(())
     }
 
     pub(super) fn seal(&mut self) -> Option<SealedLog> {
-        let has_failed = self.open.as_ref().is_some_and(|log| log.failure().is_some());
-        let whole = self.tail().map(SealedLog::Whole);
+        let written = self.tail().map(SealedLog::Written);
         self.open = None;
-        if std::mem::take(&mut self.has_recovered) || has_failed { Some(SealedLog::Untrusted) } else { whole }
+        let recovered = std::mem::take(&mut self.recovered);
+        if recovered.is_empty() { written } else { Some(SealedLog::Recovered(recovered)) }
     }
 }

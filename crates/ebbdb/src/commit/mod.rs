@@ -1,392 +1,270 @@
-//! The one path by which writes reach the log and the memtables.
+//! The commit pipeline: the one path by which writes reach the log and the memtables.
+//!
+//! Under the commit lock, a commit is given its sequence numbers, appended to the log, applied to the memtables and
+//! published. Its writer has encoded it before, and does the rest afterwards, as its [`Receipt`] says.
 
-mod buffers;
+mod group;
 mod log;
-mod room;
-mod stalls;
+mod memtables;
+mod request;
+#[cfg(test)]
+mod tests;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use ebbdb_base::{
-    Charge, Error, ErrorKind, FamilyId, KeyHash, Kind, Result, SeqNo, Stall, Stamp, Timestamp, check_sizes,
-};
-use ebbdb_manifest::Catalog;
+use ebbdb_base::{Charge, Error, ErrorKind, FamilyId, Result, SeqNo, Stall, Timestamp};
+use ebbdb_wal::CommitRecord;
 use ebbdb_wal::batch::{Header, Op};
 use parking_lot::{Mutex, MutexGuard};
 
-pub(crate) use self::buffers::{Buffers, jittered};
-pub(crate) use self::log::SealedLog;
-use self::log::{LogMaker, Logs, Readiness};
-pub(crate) use self::room::WriteBuffers;
-use self::stalls::{Pacer, StallCounts};
-use crate::Durability;
-use crate::background::{Generation, GenerationNo, Lane};
-use crate::checkpoint::CutSlot;
-use crate::engine::{Engine, FamilyState};
-use crate::read::Get;
+use self::group::{Finished, Waiting};
+use self::log::Logs;
+pub(crate) use self::log::{LogMaker, RecoveredLogs};
+pub(crate) use self::memtables::{OpenMemtables, jittered};
+pub(crate) use self::request::{Disk, Outcome, Receipt, WriteOptions, WriteRequest};
+use crate::context::Context;
+use crate::executor::{Lane, Next};
+use crate::family::{ExclusiveEdit, FamilyState};
+use crate::locks::LockTable;
+use crate::options::Durability;
+use crate::resources::Tenant;
+use crate::sealed::{Generation, GenerationNo, SealPolicy, SealedLog, SealedQueue};
+use crate::versions::{BarrierSlot, Families};
 
 /// An ordinary commit holds the lock for far less than this.
 const BRIEF_WAIT: Duration = Duration::from_millis(5);
+/// Each sealed log holds a descriptor, so a new log waits for a flush while there are this many.
+const SEALED_LOGS_MAX: usize = 8;
 
-/// What a commit does when it cannot go ahead.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    Waits,
-    Fails,
-}
-
-/// How a commit is made.
-#[derive(Clone, Copy)]
-pub(crate) struct Terms {
-    /// The event time that it first advances to.
-    pub(crate) advance: Option<Timestamp>,
-    pub(crate) durability: Durability,
-    pub(crate) patience: Patience,
-}
-
-impl Terms {
-    pub(crate) fn new(durability: Durability) -> Self {
-        Self { advance: None, durability, patience: Patience::Waits }
-    }
-}
-
-pub(crate) struct Committer {
+pub(crate) struct CommitPipeline {
+    context: Arc<Context>,
+    families: Arc<Families>,
+    sealed: Arc<SealedQueue>,
+    policy: Arc<SealPolicy>,
+    pub(crate) log_maker: LogMaker,
     state: Mutex<State>,
+    /// The commits that wait for the lock, and that its next holder among them makes as a group.
+    waiting: Mutex<Waiting>,
     /// Held by a barrier, which a busy writer would otherwise keep from the lock for a whole time slice.
     right_of_way: Mutex<()>,
-    /// Background work that finds the lock taken asks its holder to seal.
-    is_seal_requested: AtomicBool,
     /// The size of the open memtables, for those who do not hold the lock.
     open_bytes: AtomicUsize,
-    pub(crate) log_maker: LogMaker,
-    pub(crate) stalls: StallCounts,
+    /// Made for the first pessimistic transaction. Until then commits need not look for locks.
+    key_locks: OnceLock<Arc<LockTable>>,
 }
 
 struct State {
     /// The last number given out. After a failed commit it is ahead of the last visible one.
     last_seq: SeqNo,
-    buffers: Buffers,
+    memtables: OpenMemtables,
     logs: Logs,
-    /// The last generation that was sealed.
-    sealed: GenerationNo,
-    /// Whether anything has happened since.
+    last_sealed: GenerationNo,
+    /// Whether anything has happened since that seal.
     has_changes: bool,
     /// Set while a batch is going into the memtables. Found set, it means that a comparator panicked part way.
     is_applying: bool,
     /// Counts the open memtables among those of all databases.
     charge: Option<Charge>,
-    pacer: Pacer,
+    /// The commits of groups whose writers have yet to wake.
+    finished: Vec<Finished>,
 }
 
 /// The right to commit.
-pub(crate) struct CommitLock<'a>(MutexGuard<'a, State>);
+pub(crate) struct CommitLock<'a> {
+    pipeline: &'a CommitPipeline,
+    state: MutexGuard<'a, State>,
+}
 
-impl Committer {
-    /// `buffers` holds what was replayed from the logs of an earlier run, if there were any.
-    pub(crate) fn new(catalog: &Catalog, last_seq: SeqNo, last_logged: SeqNo, buffers: Buffers) -> Self {
-        let has_recovered_logs = !catalog.logs.is_empty();
+impl CommitPipeline {
+    /// `memtables` hold what was replayed from `logs`, if an earlier run left any.
+    pub(crate) fn new(
+        context: Arc<Context>,
+        families: Arc<Families>,
+        sealed: Arc<SealedQueue>,
+        policy: Arc<SealPolicy>,
+        log_maker: LogMaker,
+        memtables: OpenMemtables,
+        logs: RecoveredLogs,
+    ) -> Self {
         let state = State {
-            last_seq,
-            buffers,
-            logs: Logs::new(catalog.next_log, last_logged, has_recovered_logs),
-            sealed: GenerationNo::default(),
-            has_changes: has_recovered_logs,
+            last_seq: context.timeline.visible(),
+            memtables,
+            has_changes: !logs.numbers.is_empty(),
+            logs: Logs::new(logs),
+            last_sealed: GenerationNo::default(),
             is_applying: false,
             charge: None,
-            pacer: Pacer::default(),
+            finished: Vec::new(),
         };
-        Self {
-            state: Mutex::new(state),
-            right_of_way: Mutex::new(()),
-            is_seal_requested: AtomicBool::new(false),
-            open_bytes: AtomicUsize::new(0),
-            log_maker: LogMaker::new(catalog.next_log),
-            stalls: StallCounts::default(),
-        }
+        let (waiting, right_of_way, open_bytes, key_locks) = Default::default();
+        let state = Mutex::new(state);
+        Self { context, families, sealed, policy, log_maker, state, waiting, right_of_way, open_bytes, key_locks }
     }
 
     #[inline]
-    pub(crate) fn open_bytes(&self) -> usize {
-        self.open_bytes.load(Relaxed)
+    pub(crate) fn lock(&self) -> Result<CommitLock<'_>> {
+        self.holding(self.state.lock()).checked()
     }
 
     #[inline]
-    pub(crate) fn lock(&self, engine: &Engine) -> Result<CommitLock<'_>> {
-        CommitLock::checked(self.state.lock(), engine)
+    fn holding<'a>(&'a self, state: MutexGuard<'a, State>) -> CommitLock<'a> {
+        CommitLock { pipeline: self, state }
     }
 
     /// Runs `act` with the lock, while commits that have not reached it yet stand back.
-    pub(crate) fn ahead_of_writers<T>(&self, engine: &Engine, act: impl FnOnce(CommitLock<'_>) -> T) -> Result<T> {
+    pub(crate) fn ahead_of_writers<T>(&self, act: impl FnOnce(CommitLock<'_>) -> T) -> Result<T> {
         let _right_of_way = self.right_of_way.lock();
-        self.lock(engine).map(act)
+        self.lock().map(act)
     }
 
-    /// Runs `act` while no commit is under way.
-    pub(crate) fn between_commits<T>(&self, act: impl FnOnce() -> T) -> T {
-        let _state = self.state.lock();
-        act()
+    pub(crate) fn key_locks(&self) -> &Arc<LockTable> {
+        self.key_locks.get().unwrap_or_else(|| {
+            // Under the commit lock, so that no commit is under way which has not seen the table.
+            let _state = self.state.lock();
+            self.key_locks.get_or_init(|| Arc::new(LockTable::new(self.context.env().clock.clone())))
+        })
     }
 
-    /// Commits `ops` as one.
+    /// Makes the commit, or says what it must wait for. A logged commit comes with its `record`.
     #[inline]
     pub(crate) fn commit<'a>(
         &self,
-        engine: &Engine,
-        ops: impl Iterator<Item = Op<'a>> + Clone,
-        terms: Terms,
-    ) -> Result<()> {
-        self.commit_if(engine, ops, terms, || Ok(()))
-    }
-
-    /// Commits `ops` as one if `check` passes, with no other commit in between. It waits for transactions' locks.
-    #[inline]
-    pub(crate) fn commit_if<'a>(
-        &self,
-        engine: &Engine,
-        ops: impl Iterator<Item = Op<'a>> + Clone,
-        terms: Terms,
-        check: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let mut locks = None;
-        loop {
-            if engine.transactions.has_locks() {
-                locks = Some(Box::new(engine.transactions.lock_keys(engine, ops.clone(), terms.patience)?));
-            }
-            let lock = self.admit(engine, terms)?;
-            if locks.is_some() || !engine.transactions.has_locks() {
-                check()?;
-                return self.commit_locked(lock, engine, ops, terms);
-            }
+        request: &WriteRequest<'_, impl Iterator<Item = Op<'a>> + Clone>,
+        mut record: Option<&mut CommitRecord>,
+        disk: Disk,
+    ) -> Result<Outcome> {
+        let options = request.options;
+        if options.may_wait && self.right_of_way.is_locked() {
+            drop(self.right_of_way.lock());
         }
-    }
-
-    /// As [`commit_if`](Self::commit_if), for a caller that holds the locks of the keys.
-    pub(crate) fn commit_with_locks<'a>(
-        &self,
-        engine: &Engine,
-        ops: impl Iterator<Item = Op<'a>> + Clone,
-        terms: Terms,
-        check: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        let lock = self.admit(engine, terms)?;
-        check()?;
-        self.commit_locked(lock, engine, ops, terms)
-    }
-
-    pub(crate) fn start_log(&self, engine: &Engine) -> Result<()> {
-        self.admit(engine, Terms::new(Durability::Logged)).map(drop)
-    }
-
-    /// Replaces a key's operands with their value, so that reading a counter does not get slower with each merge.
-    ///
-    /// No answer changes, so the write needs no log, and is left out if it would have to wait. Operands that expire
-    /// cannot be folded, and a transaction would take the write for a conflict.
-    #[cold]
-    pub(crate) fn fold(&self, engine: &Engine, family: &Arc<FamilyState>, key: &[u8], hash: KeyHash) {
-        let Some(state) = self.state.try_lock() else { return };
-        let is_free = !state.is_applying
-            && !engine.transactions.has_watchers()
-            && engine.resources.buffers.unflushed() < engine.resources.memory.write_buffer_bytes()
-            && self.open_bytes() + engine.flusher.sealed_bytes() < 2 * engine.tuning.memtable_bytes;
-        if !is_free || family.is_timed() || engine.status.check_writable().is_err() {
-            return;
-        }
-        let Ok((view, lens)) = family.present(engine) else { return };
-        let Ok(Some(value)) = Get::new(family, &view, &lens, key).run(hash, <[u8]>::to_vec) else { return };
-        if check_sizes(key, &value).is_ok() {
-            let put = Op::Write { family: family.id, kind: Kind::Put, stamp: Stamp::Timeless, key, value: &value };
-            let terms = Terms { patience: Patience::Fails, ..Terms::new(Durability::Unlogged) };
-            _ = self.commit_locked(CommitLock(state), engine, std::iter::once(put), terms);
-        }
-    }
-
-    #[inline]
-    fn commit_locked<'a>(
-        &self,
-        mut lock: CommitLock<'_>,
-        engine: &Engine,
-        ops: impl Iterator<Item = Op<'a>> + Clone,
-        Terms { advance, durability, patience }: Terms,
-    ) -> Result<()> {
-        let state = &mut *lock.0;
-        // A batch that cannot be applied must never reach the log.
-        let (count, writes, needs_time) = state.buffers.check(ops.clone(), engine)?;
-        let needs_time = needs_time || advance.is_some();
-        let time = if needs_time { engine.timeline.now().max(advance.unwrap_or_default()) } else { Timestamp::ZERO };
-        let header = Header { seq: state.last_seq.plus(1), follows: state.logs.last_logged(), count, writes, time };
-        // The outcome of a failed write is unknown, so its numbers are not given out again.
-        (state.last_seq, state.has_changes) = (header.last_seq(), true);
-        if durability != Durability::Unlogged
-            && let Err(error) = state.logs.append(engine, &header, ops.clone())
+        let state = match (self.state.try_lock(), record.as_deref_mut()) {
+            (Some(state), _) => state,
+            (None, _) if !options.may_wait => match self.state.try_lock_for(BRIEF_WAIT) {
+                Some(state) => state,
+                None => return Ok(Outcome::Busy),
+            },
+            (None, Some(record)) if group::may_join(request, record) => match self.join_group(record, options) {
+                (_, Some(committed)) => return committed.map(Outcome::Committed),
+                (state, None) => state,
+            },
+            (None, _) => self.state.lock(),
+        };
+        let mut lock = self.holding(state).checked()?;
+        if record.is_some()
+            && let Some(wait) = lock.prepare_log(disk)?
         {
-            lock.seal(engine);
-            return Err(engine.fail(error));
+            return Ok(wait);
         }
+        let plain = self.key_locks.get().filter(|_| !request.holds_locks).map(|table| table.begin_plain_commit());
+        if let Some(plain) = plain.as_ref().filter(|plain| plain.may_meet_locks()) {
+            let held = plain.held_among(lock.state.memtables.keys_of(request.ops.clone()));
+            if !held.is_empty() {
+                return Ok(Outcome::KeysLocked(held));
+            }
+        }
+        request.check.map_or(Ok(()), |check| check())?;
 
-        state.is_applying = true;
-        let applied = state.buffers.apply(&header, ops, &engine.resources.memory.memtables);
-        state.is_applying = false;
-        if advance.is_some() {
-            let _snapshots = engine.snapshots.lock();
-            engine.timeline.publish(header.last_seq());
-            engine.timeline.advance(time);
-        } else {
-            engine.timeline.publish(header.last_seq());
+        let header = lock.sequence(request.ops.clone(), options.advance, lock.state.logs.last_logged())?;
+        if let Some(record) = record {
+            lock.append(std::iter::once((&header, record)), header.last_seq())?;
         }
-
-        let tail = (durability == Durability::Synced).then(|| state.logs.tail_to_sync()).flatten();
-        let pause = state.pacer.after(applied.bytes, engine).filter(|_| patience == Patience::Waits);
-        applied.flush_due.inspect(|&due| engine.flusher.flush_by(engine, due));
-        let has_grown = state.buffers.bytes() != self.open_bytes();
-        if has_grown {
-            state.count_growth(engine);
-        }
-        // Overwrites of a long key fill the log faster than the memtable.
-        let limit = engine.tuning.memtable_bytes;
-        let log_limit = (2 * limit).min(engine.resources.memory.write_buffer_bytes()) as u64;
-        if state.buffers.bytes() >= limit || state.logs.size() >= log_limit || self.is_seal_requested.load(Relaxed) {
-            lock.seal(engine);
-        }
-        drop(lock);
-
-        if engine.resources.memory.memtables.spares().has_new_orders() {
-            engine.wake(Lane::Ahead);
-        }
-        if has_grown {
-            engine.resources.memory.rebalance();
-            engine.resources.due_for_sealing().inspect(|largest| _ = largest.committer.request_seal(largest));
-        }
-        if advance.is_some() {
-            engine.flusher.time_advanced(engine, time);
-            engine.compactor.time_advanced(engine, time);
-        }
-        if let Some((cause, pause)) = pause {
-            self.stalls.add(engine, cause, pause);
-            engine.env().clock.sleep(pause);
-        }
-        tail.map_or(Ok(()), |tail| tail.sync().map_err(|error| engine.fail(error)))
+        let receipt = lock.apply(&header, request.ops.clone(), options);
+        drop(plain);
+        Ok(Outcome::Committed(Receipt { has_grown: lock.after_commits(), ..receipt }))
     }
 
-    /// Takes the lock once there is room for more, and a log if one is needed. Any waiting is done without the lock.
-    #[inline]
-    fn admit(&self, engine: &Engine, Terms { durability, patience, .. }: Terms) -> Result<CommitLock<'_>> {
-        loop {
-            if engine.compactor.backlog() >= 1.0 {
-                self.stall(engine, Stall::Compaction, patience, || engine.compactor.wait_while_far_behind(engine))?;
-            }
-            if let Some((holder, generation)) = engine.resources.flush_to_wait_for(engine) {
-                // Another database's failure is not this one's.
-                let is_own = std::ptr::eq(&*holder, engine);
-                let wait = || {
-                    holder
-                        .flusher
-                        .wait_for(&holder, generation)
-                        .or_else(|error| if is_own { Err(error) } else { Ok(()) })
-                };
-                self.stall(engine, Stall::WriteBuffers, patience, wait)?;
-                continue;
-            }
-            if self.right_of_way.is_locked() && patience == Patience::Waits {
-                drop(self.right_of_way.lock());
-            }
-            let mut lock =
-                if patience == Patience::Waits { self.lock(engine)? } else { self.lock_without_waiting(engine)? };
-            if durability == Durability::Unlogged {
-                return Ok(lock);
-            }
-            let awaited = match lock.0.logs.prepare(engine).map_err(|error| engine.fail(error))? {
-                Readiness::Ready => return Ok(lock),
-                Readiness::AfterSeal => lock.seal(engine),
-                Readiness::AfterFlush(generation) => generation,
-            };
-            drop(lock);
-            self.stall(engine, Stall::Recovery, patience, || {
-                // Shared threads may all be held by the I/O limit, which must not delay a recovery.
-                engine.flusher.work(engine);
-                engine.flusher.wait_for(engine, awaited)
-            })?;
-        }
+    /// Gets a log ready, or says what that must wait for.
+    pub(crate) fn start_log(&self) -> Result<Option<Outcome>> {
+        self.lock()?.prepare_log(Disk::HasRoom)
     }
 
-    fn lock_without_waiting(&self, engine: &Engine) -> Result<CommitLock<'_>> {
-        let state = self.state.try_lock_for(BRIEF_WAIT).ok_or_else(|| self.refusal(engine, Stall::Maintenance))?;
-        let lock = CommitLock::checked(state, engine)?;
-        lock.0
-            .pacer
-            .pause(engine.env().clock.monotonic())
-            .map_or(Ok(lock), |(cause, _)| Err(self.refusal(engine, cause)))
-    }
-
-    #[cold]
-    fn stall(
-        &self,
-        engine: &Engine,
-        cause: Stall,
-        patience: Patience,
-        wait: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
-        engine.status.check_writable()?;
-        if patience == Patience::Fails {
-            return Err(self.refusal(engine, cause));
-        }
-        let started = engine.env().clock.monotonic();
-        let waited = wait();
-        self.stalls.add(engine, cause, engine.env().clock.monotonic().saturating_sub(started));
-        waited
-    }
-
-    fn refusal(&self, engine: &Engine, cause: Stall) -> Error {
-        self.stalls.add(engine, cause, Duration::ZERO);
-        Error::stalled(cause)
+    /// Returns once every earlier commit is in the tables.
+    pub(crate) fn flush(&self) -> Result<()> {
+        let generation = self.lock()?.seal();
+        self.sealed.wait_for(generation)
     }
 
     /// Makes every logged commit so far survive a power cut.
-    pub(crate) fn sync(&self, engine: &Engine) -> Result<()> {
-        let lock = self.lock(engine)?;
-        let open = lock.0.logs.tail();
-        let sealed = engine.flusher.newest_log();
+    pub(crate) fn sync(&self) -> Result<()> {
+        let lock = self.lock()?;
+        let (open, sealed) = (lock.state.logs.tail(), self.sealed.logs().pop());
         drop(lock);
         match (open, sealed) {
-            (Some(tail), _) | (None, Some((_, SealedLog::Whole(tail)))) => {
-                match tail.sync().map_err(|error| engine.fail(error)) {
+            (Some(tail), _) | (None, Some((_, SealedLog::Written(tail)))) => {
+                match tail.sync().map_err(|error| self.context.fail(error)) {
                     // That log can never be synced again, so its commits become durable only in tables.
-                    Err(error) if error.kind() == ErrorKind::NoSpace => engine.flush(),
+                    Err(error) if error.is_passing() => self.flush(),
                     synced => synced,
                 }
             }
-            (None, Some((generation, SealedLog::Untrusted))) => engine.flusher.wait_for(engine, generation),
-            (None, None) => Ok(()),
+            (None, Some((generation, SealedLog::Recovered(_)))) => self.sealed.wait_for(generation),
+            (None, Some((_, SealedLog::Durable)) | None) => Ok(()),
         }
     }
 
-    /// Seals now if the lock is free, and otherwise has the next commit do so. Says whether it sealed.
-    pub(crate) fn request_seal(&self, engine: &Engine) -> bool {
-        self.is_seal_requested.store(true, Relaxed);
-        let Some(state) = self.state.try_lock().filter(|state| !state.is_applying) else { return false };
-        if engine.status.check_writable().is_ok() {
-            CommitLock(state).seal(engine);
-        }
-        true
+    /// For background work: seals if the policy's time has come, and says when to call again.
+    pub(crate) fn seal_if_due(&self) -> Next {
+        self.policy.seal_if_due(self.open_bytes(), || self.request_seal())
     }
 
-    pub(crate) fn seal_for_close(&self, engine: &Engine) -> Result<()> {
-        let mut state = self.state.lock();
-        let has_unused_log = state.logs.give_up_next(engine);
-        if state.is_applying {
+    pub(crate) fn seal_for_close(&self) -> Result<()> {
+        let mut lock = self.holding(self.state.lock());
+        if let Some(unused) = self.log_maker.give_up_ready() {
+            lock.state.logs.pass_over(unused);
+            lock.state.has_changes = true;
+        }
+        if lock.state.is_applying {
             return Err(half_applied());
         }
-        state.has_changes |= has_unused_log;
-        CommitLock(state).seal(engine);
+        lock.seal();
         Ok(())
     }
 
     pub(crate) fn close(&self) {
         let mut state = self.state.lock();
-        (state.buffers, state.charge) = (Buffers::default(), None);
+        (state.memtables, state.charge) = (OpenMemtables::default(), None);
         self.open_bytes.store(0, Relaxed);
         state.logs.seal();
+    }
+}
+
+impl Tenant for CommitPipeline {
+    #[inline]
+    fn open_bytes(&self) -> usize {
+        self.open_bytes.load(Relaxed)
+    }
+
+    #[inline]
+    fn sealed_bytes(&self) -> usize {
+        self.sealed.bytes()
+    }
+
+    fn mapped_bytes(&self) -> u64 {
+        let views = self.families.all().into_iter().filter_map(|family| family.shared_view().ok());
+        let mapped = views.map(|view| {
+            let tables = view.tree.distinct_tables().map(|slice| slice.table());
+            tables.filter(|table| table.is_mapped()).map(|table| table.size()).sum::<u64>()
+        });
+        mapped.sum()
+    }
+
+    fn can_flush(&self) -> bool {
+        self.context.status.check_writable().is_ok() && !self.sealed.is_failing()
+    }
+
+    fn request_seal(&self) -> bool {
+        self.policy.request();
+        let Some(state) = self.state.try_lock().filter(|state| !state.is_applying) else { return false };
+        if self.context.status.check_writable().is_ok() {
+            self.holding(state).seal();
+        }
+        true
+    }
+
+    fn wait_for_a_flush(&self) -> Result<()> {
+        self.sealed.wait_unless_futile(self.sealed.oldest())
     }
 }
 
@@ -394,82 +272,170 @@ fn half_applied() -> Error {
     Error::new(ErrorKind::Stopped, "a comparator panicked in the middle of a commit")
 }
 
-impl State {
-    #[cold]
-    fn count_growth(&mut self, engine: &Engine) {
-        let bytes = self.buffers.bytes();
-        let before = engine.committer.open_bytes.swap(bytes, Relaxed);
-        self.charge.get_or_insert_with(|| engine.resources.buffers.open.charge(0)).grow(bytes - before);
-        engine.flusher.memtables_grew(engine, before..bytes);
-    }
-}
-
-impl<'a> CommitLock<'a> {
+impl CommitLock<'_> {
     #[inline]
-    fn checked(state: MutexGuard<'a, State>, engine: &Engine) -> Result<Self> {
-        if state.is_applying {
-            engine.fail(half_applied());
+    fn check(&self) -> Result<()> {
+        if self.state.is_applying {
+            self.pipeline.context.fail(half_applied());
         }
-        engine.status.check_writable()?;
-        Ok(Self(state))
+        self.pipeline.context.status.check_writable()
     }
 
-    /// Hands every memtable to the flusher at one sequence number, with no I/O. Returns the generation to wait for.
+    #[inline]
+    fn checked(self) -> Result<Self> {
+        self.check().map(|()| self)
+    }
+
+    #[inline]
+    fn prepare_log(&mut self, disk: Disk) -> Result<Option<Outcome>> {
+        if self.state.logs.is_ready() { Ok(None) } else { self.start_log(disk) }
+    }
+
+    #[cold]
+    fn start_log(&mut self, disk: Disk) -> Result<Option<Outcome>> {
+        let CommitPipeline { context, sealed, log_maker, .. } = self.pipeline;
+        if self.state.logs.size() > 0 {
+            // A write or a sync has failed in the open log.
+            self.seal();
+        }
+        if disk == Disk::Full {
+            sealed.sync_logs().map_err(|error| context.fail(error))?;
+        }
+        let logs = sealed.logs();
+        let previous = match logs.last() {
+            Some((generation, log)) if !log.is_sound() => {
+                return Ok(Some(Outcome::AwaitsFlush(Stall::Recovery, *generation)));
+            }
+            Some(_) if logs.len() >= SEALED_LOGS_MAX && disk == Disk::HasRoom => {
+                return Ok(Some(Outcome::AwaitsFlush(Stall::WriteBuffers, logs[0].0)));
+            }
+            Some((_, SealedLog::Written(tail))) => Some(&tail.file),
+            _ => None,
+        };
+        let log = log_maker.take().map_err(|error| context.fail(error))?;
+        self.state.logs.start(log, previous);
+        Ok(None)
+    }
+
+    /// Gives a commit its numbers and its time. One that could not be applied is refused here, before it is logged.
+    #[inline]
+    fn sequence<'a>(
+        &mut self,
+        ops: impl Iterator<Item = Op<'a>>,
+        advance: Option<Timestamp>,
+        follows: SeqNo,
+    ) -> Result<Header> {
+        let context = &self.pipeline.context;
+        let checked = self.state.memtables.check(ops).ok_or_else(|| context.status.family_is_gone())?;
+        let needs_time = checked.needs_time || advance.is_some();
+        let time = if needs_time { context.timeline.now().max(advance.unwrap_or_default()) } else { Timestamp::ZERO };
+        let header =
+            Header { seq: self.state.last_seq.plus(1), follows, count: checked.ops, writes: checked.writes, time };
+        // The outcome of a failed write is unknown, so its numbers are not given out again.
+        (self.state.last_seq, self.state.has_changes) = (header.last_seq(), true);
+        Ok(header)
+    }
+
+    #[inline]
+    fn append<'a>(
+        &mut self,
+        commits: impl ExactSizeIterator<Item = (&'a Header, &'a mut CommitRecord)>,
+        last_seq: SeqNo,
+    ) -> Result<()> {
+        let size_before = self.state.logs.size();
+        if let Err(error) = self.state.logs.append(commits, last_seq) {
+            self.seal();
+            return Err(self.pipeline.context.fail(error));
+        }
+        self.pipeline.log_maker.log_grew(size_before..self.state.logs.size());
+        Ok(())
+    }
+
+    /// Puts a commit in the memtables, and shows it to readers.
+    #[inline]
+    fn apply<'a>(&mut self, header: &Header, ops: impl Iterator<Item = Op<'a>>, options: WriteOptions) -> Receipt {
+        let (CommitPipeline { context, policy, .. }, state) = (self.pipeline, &mut *self.state);
+        let is_logged = options.durability != Durability::Unlogged;
+        state.is_applying = true;
+        let applied = state.memtables.apply(header, ops, is_logged, &context.resources.memory.memtables);
+        state.is_applying = false;
+        match options.advance {
+            Some(_) => ExclusiveEdit::begin(&context.timeline).publish(header.last_seq(), header.time),
+            None => context.timeline.publish(header.last_seq()),
+        }
+        if let Some(lifetime) = applied.shortest_lifetime {
+            policy.wrote_expiring(header.time, lifetime);
+        }
+        let tail = if options.durability == Durability::Synced { state.logs.tail_to_sync() } else { None };
+        Receipt { bytes: applied.bytes, tail, has_grown: false }
+    }
+
+    /// Counts the memory that commits have taken, and seals if that is due. Says whether they took any.
+    #[inline]
+    fn after_commits(&mut self) -> bool {
+        let (CommitPipeline { context, policy, open_bytes, .. }, state) = (self.pipeline, &mut *self.state);
+        let (before, bytes) = (open_bytes.load(Relaxed), state.memtables.bytes());
+        if bytes > before {
+            open_bytes.store(bytes, Relaxed);
+            state.charge.get_or_insert_with(|| context.resources.buffers.open.charge(0)).grow(bytes - before);
+            policy.memtables_grew(before..bytes);
+        }
+        if policy.seals_after_commit(bytes, state.logs.size()) {
+            self.seal();
+        }
+        bytes > before
+    }
+
+    /// Queues every memtable for its flush at one sequence number, with no I/O. Returns the generation to wait for.
     ///
     /// All families go together, so what is flushed is always a prefix of the commits, and no quiet family pins a log.
-    pub(crate) fn seal(&mut self, engine: &Engine) -> GenerationNo {
-        self.seal_generation(engine, None)
+    pub(crate) fn seal(&mut self) -> GenerationNo {
+        self.seal_with(None)
     }
 
-    /// Seals for a checkpoint, whose flush fills `slot`.
-    pub(crate) fn seal_for(&mut self, engine: &Engine, slot: Weak<CutSlot>) -> GenerationNo {
-        self.0.has_changes = true;
-        // No compaction may take a later time before the generation holds it back.
-        let _snapshots = engine.snapshots.lock();
-        self.seal_generation(engine, Some(slot))
-    }
-
-    fn seal_generation(&mut self, engine: &Engine, barrier: Option<Weak<CutSlot>>) -> GenerationNo {
-        let state = &mut *self.0;
-        engine.committer.is_seal_requested.store(false, Relaxed);
-        engine.flusher.forget_due_seal();
-        if !std::mem::take(&mut state.has_changes) && state.logs.size() == 0 {
-            return state.sealed;
+    /// As [`seal`](Self::seal). The flush fills the slot of a checkpoint's `barrier`, if there is one.
+    pub(crate) fn seal_with(&mut self, barrier: Option<Weak<BarrierSlot>>) -> GenerationNo {
+        let (CommitPipeline { context, policy, sealed, open_bytes, .. }, state) = (self.pipeline, &mut *self.state);
+        policy.sealed();
+        if !std::mem::take(&mut state.has_changes) && state.logs.size() == 0 && barrier.is_none() {
+            return state.last_sealed;
         }
-        state.sealed = state.sealed.next();
+        state.last_sealed = state.last_sealed.next();
+        let log = state.logs.seal();
         let generation = Generation {
-            number: state.sealed,
+            number: state.last_sealed,
             seq: state.last_seq,
-            time: engine.timeline.now(),
-            wall: engine.timeline.wall(),
-            charge: engine.resources.buffers.charge_sealed(state.buffers.bytes()),
-            is_recovered: state.logs.has_recovered(),
-            memtables: state.buffers.seal(),
-            log: state.logs.seal(),
+            time: context.timeline.trusted(),
+            wall: context.timeline.wall.now(),
+            charge: context.resources.buffers.charge_sealed(state.memtables.bytes()),
+            is_recovered: matches!(log, Some(SealedLog::Recovered(_))),
+            memtables: state.memtables.seal(),
+            log: Mutex::new(log),
             barrier,
             retirement: state.logs.retirement(),
         };
         state.charge = None;
-        engine.committer.open_bytes.store(0, Relaxed);
-        engine.flusher.enqueue(engine, generation);
-        state.sealed
+        open_bytes.store(0, Relaxed);
+        sealed.push(generation);
+        context.background.wake(Lane::Flush);
+        state.last_sealed
     }
 
     /// A number for a commit that the caller installs and publishes itself.
     pub(crate) fn take_seq(&mut self) -> SeqNo {
-        self.0.last_seq = self.0.last_seq.plus(1);
-        self.0.last_seq
+        self.state.last_seq = self.state.last_seq.plus(1);
+        self.state.last_seq
     }
 
     /// Starts taking writes for a family, or takes up its changed options.
     pub(crate) fn add_family(&mut self, family: &Arc<FamilyState>) -> Result<()> {
-        self.0.buffers.add_family(family)
+        self.state.memtables.add_family(family)
     }
 
-    pub(crate) fn remove_family(&mut self, engine: &Engine, family: FamilyId) {
-        // Its writes in the log and in memory go with the next flush, so have that now.
-        if self.0.buffers.remove_family(family) {
-            self.seal(engine);
+    pub(crate) fn remove_family(&mut self, family: FamilyId) {
+        // Its writes in the log and in memory go with the next flush, so that is done now.
+        if self.state.memtables.remove_family(family) {
+            self.seal();
         }
     }
 }

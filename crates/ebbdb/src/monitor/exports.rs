@@ -5,12 +5,12 @@ use std::fmt::Write;
 use ebbdb_base::Stall;
 
 use super::Stats;
-use super::amounts::Kind::{self, Counter, Gauge};
-use super::amounts::{AMOUNTS, Field, RATIOS};
+use crate::events::MetricKind::{self, Counter, Gauge};
+use crate::events::{AMOUNTS, Field, RATIOS};
 
 type Reading = fn(&Stats) -> Option<f64>;
 
-const fn field(name: &'static str, kind: Kind, help: &'static str, read: Reading) -> Field<Stats, Option<f64>> {
+const fn field(name: &'static str, kind: MetricKind, help: &'static str, read: Reading) -> Field<Stats, Option<f64>> {
     Field { name, kind, help, read }
 }
 
@@ -170,7 +170,13 @@ impl Exposition {
         self.metric(&format!("{scope}{}", field.name), field.kind, field.help.trim(), samples);
     }
 
-    fn metric(&mut self, name: &str, kind: Kind, help: &str, samples: impl Iterator<Item = (impl AsRef<str>, f64)>) {
+    fn metric(
+        &mut self,
+        name: &str,
+        kind: MetricKind,
+        help: &str,
+        samples: impl Iterator<Item = (impl AsRef<str>, f64)>,
+    ) {
         let (suffix, kind) = if kind == Counter { ("_total", "counter") } else { ("", "gauge") };
         let name = format!("ebbdb_{name}{suffix}");
         _ = write!(self.0, "# HELP {name} {help}\n# TYPE {name} {kind}\n");

@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::amounts::{AMOUNTS, RATIOS};
 use super::exports::{SPLITS, Split, WHOLE};
 use super::{Amounts, FamilyStats, Stats};
+use crate::events::{AMOUNTS, RATIOS};
 
 impl Stats {
     /// The figures as one line of JSON, named as in Prometheus but for the prefix and `_total`. A ratio with nothing to

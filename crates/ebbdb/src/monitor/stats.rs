@@ -4,16 +4,14 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ebbdb_base::{DiskSpace, Result, Stall, Timestamp};
-use ebbdb_checkpoint::Figures;
-use ebbdb_compaction::{backlog, effective_style, pick, usage};
-use ebbdb_manifest::{Style, Tier, TimeSource};
+use ebbdb_base::{DiskSpace, Result, Timestamp};
+use ebbdb_compaction::{effective_style, usage};
+use ebbdb_manifest::{Style, Tier};
 
-use super::Amounts;
-use super::amounts::ratio;
-use crate::background::moment;
-use crate::engine::{Engine, FamilyState};
-use crate::{MemoryUse, Resources};
+use crate::api::{Db, Family, MemoryUse};
+use crate::events::{Amounts, CheckpointStats, StallStats};
+use crate::family::FamilyState;
+use crate::options::FamilyOptions;
 
 /// Every figure of a database. See [`Db::stats`](crate::Db::stats).
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +29,7 @@ pub struct Stats {
     pub total: Amounts,
     /// Its families, in the order of their creation.
     pub families: Vec<FamilyStats>,
-    /// Who holds the memory of its [`Resources`], which other databases may share.
+    /// Who holds the memory of its [`Resources`](crate::Resources), which other databases may share.
     pub memory: MemoryUse,
     /// What has been written by the work that their I/O limit covers.
     pub io_bytes: u64,
@@ -85,43 +83,6 @@ pub struct RunStats {
     pub is_level: bool,
 }
 
-/// The stalls of one cause since the database was opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct StallStats {
-    /// The cause.
-    pub cause: Stall,
-    /// How often a writer was slowed, stopped or refused.
-    pub count: u64,
-    /// For how long, summed over all writers.
-    pub duration: Duration,
-}
-
-/// The checkpoints since the database was opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct CheckpointStats {
-    /// How many were stored.
-    pub stored: u64,
-    /// How many failed, leaving out those that were aborted.
-    pub failed: u64,
-    /// The size of the files that the stored ones brought.
-    pub uploaded_bytes: u64,
-    /// The size of the files that they found in the store.
-    pub reused_bytes: u64,
-    /// The sum of their times from the barrier to the store.
-    pub upload_time: Duration,
-    /// The last that was stored.
-    pub last: Option<Figures>,
-}
-
-impl CheckpointStats {
-    /// The share of the last checkpoint that was in the store already.
-    pub fn reuse_ratio(&self) -> Option<f64> {
-        self.last.and_then(|last| ratio(last.full_bytes - last.new_bytes, last.full_bytes))
-    }
-}
-
 impl Deref for FamilyStats {
     type Target = Amounts;
 
@@ -130,50 +91,74 @@ impl Deref for FamilyStats {
     }
 }
 
-impl Stats {
-    pub(crate) fn of(engine: &Engine) -> Result<Self> {
-        let (states, mut total) = engine.store.families_and_dropped_counts();
+impl Db {
+    /// Every figure, for each family and in total. This reads no data.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
+    /// let users = db.family("users", Default::default())?;
+    /// users.put("u/17", "Ines")?;
+    /// users.get("u/17")?;
+    ///
+    /// let stats = db.stats()?;
+    /// assert_eq!((stats.total.writes, stats.families[0].gets), (1, 1));
+    /// assert!(stats.to_prometheus().contains(r#"family="users"} 1"#));
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn stats(&self) -> Result<Stats> {
+        let (engine, context, resources) = (self.engine(), &self.engine().context, self.resources());
+        let (states, mut total) = engine.versions.families.all_and_dropped_counts();
         let mut families = Vec::new();
         for state in states {
-            let family = FamilyStats::of(engine, &state).ok();
+            let family = FamilyStats::of(self, &state).ok();
             // One that was dropped meanwhile still has its counts.
             total = total + family.as_ref().map_or_else(|| state.counts.sum(), |family| family.amounts);
             families.extend(family);
         }
-        engine.status.check_open()?;
-        let (snapshots, oldest_since) = engine.snapshots.census();
-        let resources = Resources(engine.resources.clone());
-        let stalls = Stall::ALL.map(|cause| {
-            let (count, duration) = engine.committer.stalls.get(cause);
-            StallStats { cause, count, duration }
-        });
-        Ok(Self {
+        context.status.check_open()?;
+        Ok(Stats {
             memory: resources.memory(),
             io_bytes: resources.io_bytes(),
             io_limit_bytes_per_second: resources.io_limit().bytes_per_second(),
-            stalls: stalls.into(),
-            path: engine.dir.path.clone(),
-            time: engine.timeline.now(),
-            has_event_time: engine.timeline.source() == TimeSource::Event,
-            is_stopped: engine.status.check_failure().is_err(),
+            stalls: context.recorder.stalls().into(),
+            path: self.path().to_owned(),
+            time: self.now(),
+            has_event_time: self.has_event_time(),
+            is_stopped: context.status.check_failure().is_err(),
             total,
             families,
-            disk: engine.env().fs.space(&engine.dir.path).ok(),
-            held_bytes: engine.store.held_bytes(Duration::MAX),
-            snapshots,
-            oldest_snapshot_age: oldest_since.map(|since| engine.env().clock.monotonic().saturating_sub(since)),
-            checkpoints: engine.monitor.checkpoints(),
+            disk: context.env().fs.space(self.path()).ok(),
+            held_bytes: engine.files.held_bytes(Duration::MAX),
+            snapshots: engine.snapshots.count(),
+            oldest_snapshot_age: engine.snapshots.oldest_age(),
+            checkpoints: context.recorder.checkpoints(),
         })
     }
 }
 
+impl Family {
+    /// Its part of [`Db::stats`].
+    pub fn stats(&self) -> Result<FamilyStats> {
+        FamilyStats::of(self.db(), self.state())
+    }
+}
+
+impl FamilyOptions {
+    /// Whether these would make a family lose data sooner than it does: by a first or shorter TTL, or a tighter FIFO.
+    #[doc(hidden)]
+    pub fn would_destroy_data_of(&self, family: &FamilyStats) -> bool {
+        self.would_destroy_data_under(family.ttl, family.style)
+    }
+}
+
 impl FamilyStats {
-    pub(crate) fn of(engine: &Engine, family: &FamilyState) -> Result<Self> {
-        let (view, lens) = family.present(engine)?;
+    fn of(db: &Db, family: &FamilyState) -> Result<Self> {
+        let (engine, (view, lens)) = (db.engine(), family.present()?);
         let tree = &view.tree;
         let usage = usage(tree, &lens.expiry);
-        let due = pick(tree, &moment(engine, &view, &engine.readers(), &[]));
-        let (pending_flushes, pending_flush_bytes) = engine.flusher.sealed_of(family.id);
+        let outlook = engine.compactor.outlook(&view, &engine.snapshots.readers());
+        let sealed = engine.sealed.memtables_of(family.id);
         let amounts = Amounts {
             disk_bytes: usage.disk_bytes,
             live_bytes: usage.live_bytes,
@@ -184,10 +169,10 @@ impl FamilyStats {
             memtable_bytes: view.memtables.iter().map(|memtable| memtable.bytes() as u64).sum(),
             memtable_writes: view.memtables.iter().map(|memtable| u64::from(memtable.write_count())).sum(),
             memtable_deletes: view.memtables.iter().map(|memtable| u64::from(memtable.delete_count())).sum(),
-            pending_flushes,
-            pending_flush_bytes,
-            pending_compactions: due.is_some().into(),
-            pending_compaction_bytes: due.map_or(0, |plan| plan.bytes_to_read(tree)),
+            pending_flushes: sealed.len() as u64,
+            pending_flush_bytes: sealed.iter().map(|memtable| memtable.bytes() as u64).sum(),
+            pending_compactions: outlook.plan.is_some().into(),
+            pending_compaction_bytes: outlook.plan.map_or(0, |plan| plan.bytes_to_read(tree)),
             ..family.counts.sum()
         };
         let runs = tree.runs.iter().map(|run| RunStats {
@@ -199,7 +184,7 @@ impl FamilyStats {
             name: family.name.clone(),
             amounts,
             runs: runs.collect(),
-            backlog: backlog(tree),
+            backlog: outlook.backlog.pressure,
             style: effective_style(tree),
             ttl: tree.ttl().ttl(),
             comparator: tree.record.comparator.clone(),

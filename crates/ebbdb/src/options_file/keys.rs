@@ -2,19 +2,32 @@
 
 use ebbdb_base::{Error, Result};
 use ebbdb_manifest::Style;
+use ebbdb_ratelimit::IoLimit;
 
 use super::table::{Entry, Table};
 use super::{Options, nearest};
+use crate::api::Resources;
+use crate::executor::ThreadPriority;
+use crate::options::{Durability, FamilyOptions, TableReads};
 use crate::units::parse_size;
-use crate::{Durability, FamilyOptions, IoLimit, Resources, TableReads};
 
-const DATABASE_KEYS: [&str; 7] =
-    ["memory", "write_buffer_share", "io_limit", "durability", "table_reads", "event_time", "families"];
+const DATABASE_KEYS: [&str; 9] = [
+    "memory",
+    "write_buffer_share",
+    "io_limit",
+    "threads",
+    "thread_priority",
+    "durability",
+    "table_reads",
+    "event_time",
+    "families",
+];
 const FAMILY_KEYS: [&str; 6] = ["ttl", "jitter", "style", "max_size", "max_age", "compaction_period"];
 
 const DURABILITIES: [(&str, Durability); 3] =
     [("synced", Durability::Synced), ("logged", Durability::Logged), ("unlogged", Durability::Unlogged)];
 const TABLE_READS: [(&str, TableReads); 2] = [("mapped", TableReads::Mapped), ("pread", TableReads::Pread)];
+const PRIORITIES: [(&str, ThreadPriority); 2] = [("normal", ThreadPriority::Normal), ("low", ThreadPriority::Low)];
 const STYLES: [(&str, Option<Style>); 4] = [
     ("auto", None),
     ("leveled", Some(Style::Leveled)),
@@ -33,6 +46,8 @@ pub(super) fn database(table: Table<'_>) -> Result<Options> {
             }
             "write_buffer_share" => options.write_buffer_share = Some(share(entry)?),
             "io_limit" => options.io_limit = Some(io_limit(entry)?),
+            "threads" => options.threads = Some(threads(entry)?),
+            "thread_priority" => options.thread_priority = Some(entry.choice(&PRIORITIES)?),
             "durability" => options.durability = Some(entry.choice(&DURABILITIES)?),
             "table_reads" => options.table_reads = Some(entry.choice(&TABLE_READS)?),
             "event_time" => options.has_event_time = Some(entry.choice(&[("true", true), ("false", false)])?),
@@ -99,6 +114,12 @@ fn share(entry: &Entry<'_>) -> Result<f64> {
         Ok(share) if share <= 1.0 => Ok(share),
         _ => Err(entry.error(format_args!("{text:?} is not a share such as 0.5 or \"50%\""))),
     }
+}
+
+fn threads(entry: &Entry<'_>) -> Result<Option<usize>> {
+    let text = entry.text()?.trim();
+    let not_a_count = |_| entry.error(format_args!("{text:?} is not a number of threads, or \"auto\""));
+    (!entry.is("auto")).then(|| text.parse().map_err(not_a_count)).transpose()
 }
 
 /// `none`, `100MB/s` or `auto 100MB/s`.

@@ -10,8 +10,11 @@ mod table;
 use std::collections::BTreeMap;
 
 use ebbdb_base::Result;
+use ebbdb_ratelimit::IoLimit;
 
-use crate::{Durability, FamilyOptions, IoLimit, Resources, TableReads};
+use crate::api::Resources;
+use crate::executor::ThreadPriority;
+use crate::options::{Durability, FamilyOptions, TableReads};
 
 /// The options of a database and of its families, read from TOML, for [`DbBuilder::options`](crate::DbBuilder::options).
 ///
@@ -36,6 +39,9 @@ pub struct Options {
     pub(crate) memory_bytes: Option<usize>,
     pub(crate) write_buffer_share: Option<f64>,
     pub(crate) io_limit: Option<IoLimit>,
+    /// The inner `None` asks for the default.
+    pub(crate) threads: Option<Option<usize>>,
+    pub(crate) thread_priority: Option<ThreadPriority>,
     pub(crate) durability: Option<Durability>,
     pub(crate) table_reads: Option<TableReads>,
     pub(crate) has_event_time: Option<bool>,
@@ -52,6 +58,8 @@ impl Options {
     pub fn apply_to(&self, resources: &Resources) -> Result<()> {
         self.memory_bytes.map_or(Ok(()), |bytes| resources.set_memory(bytes))?;
         self.write_buffer_share.map_or(Ok(()), |share| resources.set_write_buffer_share(share))?;
+        self.threads.map_or(Ok(()), |threads| resources.set_threads(threads))?;
+        self.thread_priority.into_iter().for_each(|priority| resources.set_thread_priority(priority));
         self.io_limit.map_or(Ok(()), |limit| resources.set_io_limit(limit))
     }
 }

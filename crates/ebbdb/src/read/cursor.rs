@@ -4,14 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Bytes, Direction, Edge, EdgeRef, Error, Result, SeqNo, Span, Stamp};
-use ebbdb_compaction::{Lens, Merge, Operands, Verdict};
+use ebbdb_compaction::{Lens, Merge, Verdict};
 
+use super::Layer;
 use super::source::Source;
-use super::{Layer, toll};
-use crate::api::span;
-use crate::engine::{FamilyState, View};
-use crate::monitor::Reads;
-use crate::{KeyRange, Reader};
+use crate::events::Reads;
+use crate::family::{Base, FamilyState, OperandChain, SuperVersion};
 
 /// After this many dead keys in a row, a cursor asks whether it is in a span that is known to be dead.
 const DEAD_KEYS_BETWEEN_ASKING: usize = 8;
@@ -22,7 +20,7 @@ const SEEKS_UNCOUNTED_MAX: u64 = 64;
 #[derive(Clone)]
 pub(crate) struct Scope {
     pub(crate) family: Arc<FamilyState>,
-    pub(crate) view: Arc<View>,
+    pub(crate) view: Arc<SuperVersion>,
     pub(crate) lens: Lens,
     pub(crate) span: Span,
     /// Under a custom comparator, the keys with a prefix need not be together, so each key is checked.
@@ -59,7 +57,7 @@ struct Walk {
     merge: Merge<Source>,
     place: Place,
     scope: Scope,
-    operands: Operands,
+    operands: OperandChain,
     /// The value, if `operands` is not empty.
     merged: Vec<u8>,
     uncounted_seeks: u64,
@@ -80,7 +78,7 @@ impl Cursor {
             merge: Merge::new(Source::all(&scope), scope.view.tree.order.clone()),
             place: Place::Unset,
             scope,
-            operands: Operands::default(),
+            operands: OperandChain::default(),
             merged: Vec::new(),
             uncounted_seeks: 0,
         }))
@@ -129,46 +127,32 @@ impl Cursor {
     /// The time of the entry that the cursor is at. A merged value has that of its newest operand.
     pub fn stamp(&self) -> Option<Stamp> {
         let walk = self.at_key()?;
-        let version = if walk.operands.is_empty() { walk.merge.version() } else { walk.operands.get(0) };
+        let version = if walk.operands.is_empty() { walk.merge.version() } else { walk.operands.operands.get(0) };
         let ttl = walk.scope.view.tree.ttl();
-        Some(ttl.stamp_as_of(walk.scope.lens.seq, version.stamp, version.seq))
+        Some(walk.scope.family.timeline.stamp_for_user(ttl.stamp_as_of(
+            walk.scope.lens.seq,
+            version.stamp,
+            version.seq,
+        )))
     }
 
-    /// Has it see what a new cursor of `reader` would, within the same bounds, and leaves it nowhere. That is cheaper
-    /// than making one, for a loop that reads its own writes.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = ebbdb::Db::builder().open_or_create(dir.path())?;
-    /// # let jobs = db.family("jobs", Default::default())?;
-    /// let mut cursor = jobs.prefix_cursor("due/");
-    /// jobs.put("due/1", "wash up")?;
-    /// assert_eq!(cursor.seek_first()?, None);
-    /// cursor.refresh(&jobs)?;
-    /// assert_eq!(cursor.next()?.unwrap().1, b"wash up");
-    /// # Ok::<(), ebbdb::Error>(())
-    /// ```
-    pub fn refresh(&mut self, reader: &Reader) -> Result<()> {
+    /// Has it see `view` at `lens`, within the same bounds, and leaves it nowhere.
+    pub(crate) fn move_to(&mut self, view: &Arc<SuperVersion>, lens: Lens, layer: Option<&Layer>) -> Result<()> {
         let walk = self.0.as_mut().map_err(|error| error.clone())?;
-        if !Arc::ptr_eq(&walk.scope.family, reader.state()) {
-            return Err(Error::invalid(format!("the cursor is not of the family {:?}", reader.name())));
-        }
-        let (view, lens) = reader.moment()?;
-        if Arc::ptr_eq(&view, &walk.scope.view) && walk.scope.layer.is_none() && reader.layer().is_none() {
+        if Arc::ptr_eq(view, &walk.scope.view) && walk.scope.layer.is_none() && layer.is_none() {
             (walk.scope.lens, walk.place) = (lens, Place::Unset);
             walk.merge.forget_covers();
             walk.merge.sources_mut().iter_mut().for_each(|source| source.set_reader(lens.seq));
         } else {
-            let (view, layer) = (Arc::clone(&view), reader.layer().cloned());
+            let (view, layer) = (view.clone(), layer.cloned());
             *self = Self::new(Ok(Scope { view, lens, layer, ..walk.scope.clone() }));
         }
         Ok(())
     }
 
-    /// A new cursor that sees the family as this one does, and keeps within `range` in place of this one's bounds.
-    #[doc(hidden)]
-    pub fn another(&self, range: impl KeyRange) -> Self {
-        Self::new(self.scope().map(|scope| Scope { span: span(&range), prefix: None, ..scope.clone() }))
+    /// A new cursor that sees the family as this one does, and keeps within `span` in place of this one's bounds.
+    pub(crate) fn beside(&self, span: Span) -> Self {
+        Self::new(self.scope().map(|scope| Scope { span, prefix: None, ..scope.clone() }))
     }
 
     #[inline]
@@ -176,7 +160,7 @@ impl Cursor {
         self.moved(|walk| walk.step(direction))
     }
 
-    pub(super) fn scope(&self) -> Result<&Scope> {
+    pub(crate) fn scope(&self) -> Result<&Scope> {
         self.0.as_ref().map(|walk| &walk.scope).map_err(Error::clone)
     }
 
@@ -221,7 +205,6 @@ impl Walk {
     }
 
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<()> {
-        toll::charge(&self.scope.family, &self.scope.view, toll::SEEK_BYTES);
         self.uncounted_seeks += 1;
         if self.uncounted_seeks == SEEKS_UNCOUNTED_MAX {
             self.count_reads();
@@ -270,7 +253,9 @@ impl Walk {
     /// Goes down the key's versions until one settles it. Says whether it has a value.
     #[inline(always)]
     fn resolve(&mut self) -> Result<bool> {
-        self.operands.clear();
+        if !self.operands.is_empty() {
+            self.operands.clear();
+        }
         let deleted_below = self.merge.deleted_below(self.scope.lens.seq);
         self.merge.load()?;
         let has_base = loop {
@@ -279,7 +264,15 @@ impl Walk {
                 Verdict::Value => break true,
                 Verdict::Absent => break false,
                 Verdict::Operand => {
-                    self.operands.push(&version);
+                    let Scope { view, lens, layer, .. } = &self.scope;
+                    // A transaction's own writes are shown with the reader's sequence number.
+                    let is_committed = layer.is_none() || version.seq < lens.seq;
+                    if self.operands.push(view, self.merge.key(), lens, &version, is_committed) {
+                        return self
+                            .operands
+                            .merge(view, self.merge.key(), lens, Base::Cached, &mut self.merged)
+                            .map(|()| true);
+                    }
                     self.merge.older()?
                 }
                 Verdict::Skip if version.seq > self.scope.lens.seq => self.merge.skip_newer(self.scope.lens.seq)?,
@@ -292,8 +285,8 @@ impl Walk {
         if self.operands.is_empty() {
             return Ok(has_base);
         }
-        let base = has_base.then(|| self.merge.version().value);
-        self.operands.merge(self.scope.view.require_operator()?, self.merge.key(), base, &mut self.merged)?;
+        let base = if has_base { Base::Value(self.merge.version()) } else { Base::Absent };
+        self.operands.merge(&self.scope.view, self.merge.key(), &self.scope.lens, base, &mut self.merged)?;
         Ok(true)
     }
 
@@ -305,17 +298,17 @@ impl Walk {
         let mut entrance = None;
         let (mut walked, mut jumps, mut covered) = (0, 0, 0);
         loop {
-            let Scope { family, lens, layer, .. } = &self.scope;
+            let Scope { family, view, lens, layer, .. } = &self.scope;
             covered += usize::from(self.merge.deleted_below(lens.seq) != SeqNo(0));
             let mut exit = None;
             if until_asking == 0 {
                 until_asking = DEAD_KEYS_BETWEEN_ASKING;
                 // A lone dead key after a seek is common, and not worth a copy.
-                if walked > 0 || family.dead_spans.has_any() || family.dead_spans.threshold <= 1 {
+                if walked > 0 || view.dead_spans.has_any() || view.dead_spans.threshold <= 1 {
                     entrance.get_or_insert_with(|| direction.reversed().past(self.merge.key()).owned());
                 }
-                if family.dead_spans.has_any() {
-                    exit = family.dead_spans.exit(family, self.merge.order(), lens, self.merge.key(), direction);
+                if view.dead_spans.has_any() {
+                    exit = view.dead_spans.exit(family, self.merge.order(), lens, self.merge.key(), direction);
                 }
                 // The spans know nothing of uncommitted writes.
                 if let Some((layer, far)) = layer.as_ref().zip(exit.as_ref()) {
@@ -335,9 +328,9 @@ impl Walk {
         if covered > 0 {
             self.merge.sources_mut().iter().for_each(|source| source.note_covered_keys(covered));
         }
-        let Scope { family, lens, span, layer, .. } = &self.scope;
+        let Scope { family, view, lens, span, layer, .. } = &self.scope;
         // Extending a known span pays sooner than adding one.
-        let threshold = if jumps == 0 { family.dead_spans.threshold } else { family.dead_spans.threshold / 8 + 1 };
+        let threshold = if jumps == 0 { view.dead_spans.threshold } else { view.dead_spans.threshold / 8 + 1 };
         if let Some(entrance) = entrance.filter(|_| may_remember && walked >= threshold) {
             let exit = match self.place {
                 Place::AtKey(_) => direction.reversed().past(self.merge.key()).owned(),
@@ -350,7 +343,7 @@ impl Walk {
                 return Ok(());
             }
             let (start, end) = if direction == Direction::Forward { (entrance, exit) } else { (exit, entrance) };
-            family.dead_spans.remember(family, lens, Span { start, end }, walked);
+            view.dead_spans.remember(family, lens, Span { start, end }, walked);
         }
         Ok(())
     }

@@ -4,32 +4,29 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use ebbdb_base::{KeyHash, Result, SeqNo, Version};
-use ebbdb_compaction::{Lens, Operands, Verdict};
+use ebbdb_compaction::{Lens, Verdict};
 use ebbdb_manifest::Slice;
 use ebbdb_sst::{FilterProbe, ReadPattern, Table, TableReader};
 use smallvec::SmallVec;
 
-use super::{Layer, toll};
-use crate::engine::{FamilyState, View};
-use crate::monitor::{ReadTally, Reads};
+use super::Layer;
+use crate::events::{ReadTally, Reads};
+use crate::family::{Base, FamilyState, OperandChain, SuperVersion};
 
 /// This many filters are asked before any answer is needed, so that their cache misses overlap.
 const PROBES_AT_ONCE: usize = 32;
-const OPERANDS_UNFOLDED_MAX: usize = 32;
-/// A folded value takes no more memory than its operands' headers did, so a list that grows is not copied over and over.
-const FOLDED_BYTES_PER_OPERAND: usize = 24;
 
 /// A thread keeps the buffers of its last merge if they are no larger than this, so that the next allocates nothing.
 const REUSED_BYTES_MAX: usize = 16 << 10;
 
 thread_local! {
-    static REUSED_OPERANDS: Cell<Operands> = Cell::default();
+    static REUSED_OPERANDS: Cell<OperandChain> = Cell::default();
     static REUSED_VALUE: Cell<Vec<u8>> = Cell::default();
 }
 
 /// Starts the cache misses of a later [`Get`].
 #[inline]
-pub(crate) fn prefetch(view: &View, key: &[u8], hash: KeyHash) {
+pub(crate) fn prefetch(view: &SuperVersion, key: &[u8], hash: KeyHash) {
     view.memtables.iter().for_each(|memtable| memtable.prefetch(hash));
     // An error here comes again in the get.
     view.tree.runs.iter().filter_map(|run| run.slice_near(key)).for_each(|slice| _ = slice.table().probe(hash));
@@ -45,7 +42,7 @@ pub(crate) struct Lead<'a> {
 impl<'a> Lead<'a> {
     /// Goes on from [`prefetch`], once its cache misses have had time to end.
     #[inline]
-    pub(crate) fn to(view: &'a View, key: &[u8], hash: KeyHash) -> Option<Self> {
+    pub(crate) fn to(view: &'a SuperVersion, key: &[u8], hash: KeyHash) -> Option<Self> {
         let mut slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
         let may_hold = |table: &Table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain);
         let slice = slices.find(|slice| may_hold(slice.table()))?;
@@ -54,7 +51,7 @@ impl<'a> Lead<'a> {
 }
 
 /// Whether a write after `since` has touched `key`. A snapshot from no later than that must be open.
-pub(crate) fn has_changed(view: &View, key: &[u8], since: SeqNo) -> Result<bool> {
+pub(crate) fn has_changed(view: &SuperVersion, key: &[u8], since: SeqNo) -> Result<bool> {
     let hash = KeyHash::of(key);
     for memtable in &view.memtables {
         let written = memtable.versions(key, hash).next().map_or(SeqNo(0), |version| version.seq);
@@ -91,39 +88,30 @@ impl Candidate<'_> {
     }
 }
 
-/// The version that settles a key, under any operands.
-enum Base<'a> {
-    Value(&'a [u8]),
-    Absent,
-}
-
 /// One key, read as of one moment.
 pub(crate) struct Get<'a> {
     family: &'a Arc<FamilyState>,
-    view: &'a View,
+    view: &'a SuperVersion,
     lens: &'a Lens,
-    pub(crate) key: &'a [u8],
+    key: &'a [u8],
     deleted_below: SeqNo,
-    operands: Operands,
+    operands: OperandChain,
     pub(crate) lead: Option<Lead<'a>>,
     pub(crate) tally: ReadTally<'a>,
-    /// Set if the read went through many operands for a short value, so that storing the value would pay.
-    pub(crate) is_worth_folding: bool,
 }
 
 impl<'a> Get<'a> {
     #[inline]
-    pub(crate) fn new(family: &'a Arc<FamilyState>, view: &'a View, lens: &'a Lens, key: &'a [u8]) -> Self {
+    pub(crate) fn new(family: &'a Arc<FamilyState>, view: &'a SuperVersion, lens: &'a Lens, key: &'a [u8]) -> Self {
         Self {
             family,
             view,
             lens,
             key,
             deleted_below: SeqNo(0),
-            operands: Operands::default(),
+            operands: OperandChain::default(),
             lead: None,
             tally: family.counts.reads(),
-            is_worth_folding: false,
         }
     }
 
@@ -135,7 +123,7 @@ impl<'a> Get<'a> {
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         for version in layer.versions(self.key, hash) {
-            if let Some(base) = self.offer(&layer.adjust(version, self.lens.seq)) {
+            if let Some(base) = self.offer(&layer.adjust(version, self.lens.seq), false) {
                 return self.finish(base, read);
             }
         }
@@ -151,13 +139,12 @@ impl<'a> Get<'a> {
             let mut versions = memtable.versions(key, hash);
             versions.skip_newer(lens.seq);
             for version in versions {
-                if let Some(base) = self.offer(&version) {
+                if let Some(base) = self.offer(&version, true) {
                     return self.finish(base, read);
                 }
             }
         }
 
-        toll::charge(self.family, view, toll::GET_BYTES);
         self.in_tables(hash, read)
     }
 
@@ -187,7 +174,7 @@ impl<'a> Get<'a> {
                 let mut reader = TableReader::new(ReadPattern::Lookups);
                 let mut has_version = self.search(slice, &mut reader)?;
                 while has_version {
-                    if let Some(base) = self.offer(&slice.adjust(reader.version())) {
+                    if let Some(base) = self.offer(&slice.adjust(reader.version()), true) {
                         return self.finish(base, read);
                     }
                     has_version = reader.older(slice.table())?;
@@ -218,33 +205,29 @@ impl<'a> Get<'a> {
 
     /// Takes the next older version. If that settles the key, returns the value under the operands.
     #[inline]
-    fn offer<'v>(&mut self, version: &Version<'v>) -> Option<Base<'v>> {
+    fn offer<'v>(&mut self, version: &Version<'v>, is_committed: bool) -> Option<Base<'v>> {
         match self.lens.judge(version, self.deleted_below) {
             Verdict::Skip => None,
             Verdict::Operand => {
                 if self.operands.is_empty() {
                     self.operands = REUSED_OPERANDS.try_with(Cell::take).unwrap_or_default();
                 }
-                self.operands.push(version);
-                None
+                self.operands.push(self.view, self.key, self.lens, version, is_committed).then_some(Base::Cached)
             }
-            Verdict::Value => Some(Base::Value(version.value)),
+            Verdict::Value => Some(Base::Value(*version)),
             Verdict::Absent => Some(Base::Absent),
         }
     }
 
     #[inline]
     fn finish<T>(&mut self, base: Base<'_>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let base = if let Base::Value(value) = base { Some(value) } else { None };
         if self.operands.is_empty() {
-            return Ok(base.map(read));
+            return Ok(if let Base::Value(version) = base { Some(read(version.value)) } else { None });
         }
         let mut merged = REUSED_VALUE.try_with(Cell::take).unwrap_or_default();
-        self.operands.merge(self.view.require_operator()?, self.key, base, &mut merged)?;
-        self.is_worth_folding =
-            self.operands.len() >= OPERANDS_UNFOLDED_MAX.max(merged.len() / FOLDED_BYTES_PER_OPERAND);
+        self.operands.merge(self.view, self.key, self.lens, base, &mut merged)?;
         let outcome = read(&merged);
-        if self.operands.capacity() + merged.capacity() <= REUSED_BYTES_MAX {
+        if self.operands.operands.capacity() + merged.capacity() <= REUSED_BYTES_MAX {
             self.operands.clear();
             _ = REUSED_OPERANDS.try_with(|reused| reused.set(std::mem::take(&mut self.operands)));
             _ = REUSED_VALUE.try_with(|reused| reused.set(merged));

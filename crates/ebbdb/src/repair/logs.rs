@@ -11,7 +11,7 @@ use ebbdb_wal::{LogIdentity, LogWriter, TornTail, WRITE_AHEAD_LOG};
 
 use super::plan::made_up_family;
 use super::{Damage, Guess, Loss, Repair};
-use crate::open::log_path;
+use crate::files::log_path;
 
 /// How far the commits have been copied.
 struct Chain {

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path};
 use std::sync::Arc;
 
-use ebbdb_base::{DbId, Error, ErrorKind, FamilyId, Result, Span, TableId, Timestamp};
+use ebbdb_base::{DbId, Error, ErrorKind, FamilyId, Progress, Result, Span, TableId, Timestamp};
 use ebbdb_compaction::{NewTable, TableSizes};
 use ebbdb_manifest::{Catalog, Change, Edit, FamilyRecord, Origin, RunId, Tier, TimeSource};
 use ebbdb_sst::{BlockCache, SyncedTable, TableDir};
@@ -25,8 +25,9 @@ use self::plan::{Contents, Plan, made_up_family};
 pub use self::report::{Damage, Guess, KeyBounds, Loss, Repaired};
 use self::source::Source;
 use self::tables::{Home, Piece};
-use crate::Progress;
-use crate::open::{Config, Directory, Registry};
+use crate::engine::Config;
+use crate::files::Directory;
+use crate::options::Registry;
 
 /// A repair under way.
 struct Repair<'a> {

@@ -11,7 +11,7 @@ use super::manifest::Testimony;
 use super::source::{FoundTable, Source};
 use super::tables::Piece;
 use super::{Guess, Repaired};
-use crate::open::Registry;
+use crate::options::Registry;
 
 pub(super) struct Plan {
     /// The new catalog, as yet with no runs or logs.

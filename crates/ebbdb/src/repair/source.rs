@@ -11,7 +11,7 @@ use ebbdb_sst::{Salvage, Summary, TableDir};
 use ebbdb_wal::{LogIdentity, LogReader, WRITE_AHEAD_LOG};
 
 use super::{Damage, Loss, Repaired};
-use crate::open::{CURRENT, Directory, log_number_in};
+use crate::files::{CURRENT, Directory, log_number_in};
 
 /// What a device fails to read at a time.
 const SECTOR_BYTES: usize = 4096;

@@ -1,28 +1,25 @@
 //! Transactions: reads and writes that others cannot come between.
 
-mod draft;
-mod locks;
 mod options;
 mod prepared;
-mod shared;
-mod watches;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb_base::{Bytes, Conflict, Error, KeyHash, Kind, Result, Stamp, check_sizes};
+use ebbdb_base::{Bytes, Conflict, Error, KeyHash, Kind, Result, SeqNo, Stamp, check_sizes};
 use ebbdb_wal::batch::{Mark, Op};
 use smallvec::SmallVec;
 
-use self::draft::Draft;
-pub use self::locks::Lock;
-use self::locks::{LockKey, LockPatience, LockSet};
 pub use self::options::TransactionOptions;
 use self::prepared::Prepared;
-pub(crate) use self::shared::Transactions;
-use self::watches::{Watch, Witness, check_unchanged};
-use crate::commit::Terms;
-use crate::{Db, Durability, Family, Reader, Snapshot, Write};
+use crate::api::{Db, Family, Reader, Snapshot, Write};
+use crate::commit::{WriteOptions, WriteRequest};
+use crate::family::FamilyState;
+use crate::indexed_batch::IndexedBatch;
+use crate::locks::{Lock, LockKey, LockSet, LockWait};
+use crate::options::Durability;
+use crate::read::has_changed;
 
 const TRIES_MAX: u32 = 100;
 
@@ -48,9 +45,10 @@ const TRIES_MAX: u32 = 100;
 /// ```
 #[must_use = "a transaction does nothing until it is committed"]
 pub struct Transaction {
-    draft: Draft,
+    batch: IndexedBatch,
     claims: Claims,
-    witness: Option<Witness>,
+    /// From no later than any claim, so that compaction keeps the evidence of later writes.
+    began: Option<Snapshot>,
     savepoints: Vec<(Mark, usize)>,
     prepared: Option<Prepared>,
     options: TransactionOptions,
@@ -60,29 +58,53 @@ pub struct Transaction {
 #[allow(clippy::large_enum_variant, reason = "there is one for each transaction")]
 enum Claims {
     Locks(LockSet),
-    Watches(Vec<Watch>),
+    ReadSet(Vec<ReadKey>),
+}
+
+/// A key that an optimistic transaction has claimed.
+struct ReadKey {
+    family: Arc<FamilyState>,
+    key: SmallVec<[u8; 32]>,
+    /// No write up to this one is a conflict.
+    unchanged_through: SeqNo,
+}
+
+impl ReadKey {
+    /// Checks the writes that have been flushed since the claim, so that no table is read under the commit lock.
+    fn check_tables(&mut self) -> Result<()> {
+        let visible = self.family.timeline.visible();
+        if self.family.view()?.tables_seq > self.unchanged_through {
+            check_unchanged(&self.family, &self.key, self.unchanged_through)?;
+            self.unchanged_through = visible.max(self.unchanged_through);
+        }
+        Ok(())
+    }
+}
+
+/// A snapshot from no later than `since` must be open.
+fn check_unchanged(family: &FamilyState, key: &[u8], since: SeqNo) -> Result<()> {
+    if has_changed(&*family.view()?, key, since)? { Err(Error::conflicted(Conflict::Changed, key)) } else { Ok(()) }
 }
 
 impl Claims {
     fn new(db: &Db, options: &TransactionOptions) -> Self {
-        let engine = db.engine();
         match options.takes_locks {
-            true => Self::Locks(LockSet::new(engine.transactions.lock_table(engine), options.lifetime)),
-            false => Self::Watches(Vec::new()),
+            true => Self::Locks(LockSet::new(db.engine().pipeline.key_locks(), options.lifetime)),
+            false => Self::ReadSet(Vec::new()),
         }
     }
 
     fn len(&self) -> usize {
         match self {
             Self::Locks(locks) => locks.len(),
-            Self::Watches(watches) => watches.len(),
+            Self::ReadSet(keys) => keys.len(),
         }
     }
 
     fn truncate(&mut self, kept: usize) {
         match self {
             Self::Locks(locks) => locks.truncate(kept),
-            Self::Watches(watches) => watches.truncate(kept),
+            Self::ReadSet(keys) => keys.truncate(kept),
         }
     }
 }
@@ -91,9 +113,9 @@ impl Db {
     /// Begins a transaction.
     pub fn transaction(&self, options: TransactionOptions) -> Transaction {
         Transaction {
-            draft: Draft::default(),
+            batch: IndexedBatch::default(),
             claims: Claims::new(self, &options),
-            witness: options.has_snapshot.then(|| Witness::new(self)),
+            began: options.has_snapshot.then(|| self.snapshot()),
             savepoints: Vec::new(),
             prepared: None,
             options,
@@ -138,7 +160,7 @@ impl Db {
                 return outcome;
             }
             // Rivals that pause alike would meet again.
-            let env = self.engine().env();
+            let env = self.engine().context.env();
             env.clock.sleep(Duration::from_micros(env.entropy.unique() as u64 % (4 << tries.min(11))));
         }
     }
@@ -160,19 +182,8 @@ impl Transaction {
         self.get_at(family, self.snapshot(), key.as_ref(), read)
     }
 
-    /// As [`get_with`](Self::get_with), with its writes on top of what `reader` sees, whatever moment that is.
-    #[doc(hidden)]
-    pub fn get_over<T>(
-        &self,
-        reader: &Reader,
-        key: impl AsRef<[u8]>,
-        read: impl FnOnce(&[u8]) -> T,
-    ) -> Result<Option<T>> {
-        self.get_at(reader, reader.snapshot(), key.as_ref(), read)
-    }
-
     #[inline]
-    fn get_at<T>(
+    pub(crate) fn get_at<T>(
         &self,
         reader: &Reader,
         moment: Option<&Snapshot>,
@@ -181,7 +192,7 @@ impl Transaction {
     ) -> Result<Option<T>> {
         reader.check_in(&self.db)?;
         let hash = KeyHash::of(key);
-        reader.get_through(moment, self.draft.layer_for_key(reader.state(), hash).as_ref(), key, hash, read)
+        reader.get_through(moment, self.batch.layer_for_key(reader.state(), hash).as_ref(), key, hash, read)
     }
 
     /// Claims `key` for itself alone, and gives its value.
@@ -195,10 +206,8 @@ impl Transaction {
         self.snapshot().map_or_else(|| self.read_over(family), |snapshot| self.read_over(&snapshot.read(family)))
     }
 
-    /// As [`read`](Self::read), with its writes on top of what `reader` sees, whatever moment that is.
-    #[doc(hidden)]
-    pub fn read_over(&self, reader: &Reader) -> Result<Reader> {
-        reader.check_in(&self.db).map(|()| reader.under(self.draft.layer(reader.state())))
+    pub(crate) fn read_over(&self, reader: &Reader) -> Result<Reader> {
+        reader.check_in(&self.db).map(|()| reader.under(self.batch.layer(reader.state())))
     }
 
     /// Keeps others from changing `key` until the commit. `lock` matters only to a pessimistic transaction.
@@ -206,21 +215,25 @@ impl Transaction {
         self.check_unprepared()?;
         family.check_in(&self.db)?;
         let (key, engine) = (key.as_ref(), self.db.engine());
-        let began = self.snapshot().map(|snapshot| snapshot.moment().0);
+        let began = self.snapshot().map(|snapshot| snapshot.moment().seq);
         match &mut self.claims {
-            Claims::Watches(watches) => {
-                // The usual write follows the read of its key, whose watch is the stricter.
-                if watches.last().is_none_or(|last| last.family.id != family.id() || last.key[..] != *key) {
-                    self.witness.get_or_insert_with(|| Witness::new(&self.db));
-                    let since = began.unwrap_or_else(|| engine.timeline.visible());
-                    watches.push(Watch { family: family.state().clone(), key: SmallVec::from_slice(key), since });
+            Claims::ReadSet(keys) => {
+                // The usual write follows the read of its key, whose claim is the stricter.
+                if keys.last().is_none_or(|last| last.family.id != family.id() || last.key[..] != *key) {
+                    self.began.get_or_insert_with(|| self.db.snapshot());
+                    let since = began.unwrap_or_else(|| engine.context.timeline.visible());
+                    keys.push(ReadKey {
+                        family: family.state().clone(),
+                        key: SmallVec::from_slice(key),
+                        unchanged_through: since,
+                    });
                 }
                 Ok(())
             }
             Claims::Locks(locks) => {
-                let timeout = self.options.lock_timeout.unwrap_or(engine.transactions.lock_timeout);
-                let patience = LockPatience { timeout, detects_deadlocks: self.options.detects_deadlocks };
-                let is_new = locks.acquire(LockKey::new(family.state(), key), lock, patience)?;
+                let timeout = self.options.lock_timeout.unwrap_or(engine.writer.lock_timeout);
+                let wait = LockWait { timeout, detects_deadlocks: self.options.detects_deadlocks };
+                let is_new = locks.acquire(LockKey::new(family.state(), key), lock.into(), wait)?;
                 let Some(began) = began.filter(|_| is_new) else { return Ok(()) };
                 check_unchanged(family.state(), key, began).inspect_err(|_| locks.truncate(locks.len() - 1))
             }
@@ -240,7 +253,7 @@ impl Transaction {
         value: impl AsRef<[u8]>,
         lifetime: Duration,
     ) -> Result<()> {
-        self.put_stamped(family, key, value, Stamp::Deadline(self.db.now().plus(lifetime)))
+        self.write(family, key.as_ref(), family.put_for_op(key.as_ref(), value.as_ref(), lifetime)?)
     }
 
     /// As [`Family::put_stamped`].
@@ -251,52 +264,51 @@ impl Transaction {
         value: impl AsRef<[u8]>,
         stamp: Stamp,
     ) -> Result<()> {
-        self.write(family, Kind::Put, stamp, key.as_ref(), value.as_ref())
+        self.write(family, key.as_ref(), family.put_op(stamp, key.as_ref(), value.as_ref())?)
     }
 
     /// As [`Family::delete`].
     pub fn delete(&mut self, family: &Family, key: impl AsRef<[u8]>) -> Result<()> {
-        self.write(family, Kind::Delete, Stamp::Timeless, key.as_ref(), &[])
+        self.write(family, key.as_ref(), family.write_op(Kind::Delete, Stamp::Timeless, key.as_ref(), &[])?)
     }
 
     /// As [`Family::merge`].
     pub fn merge(&mut self, family: &Family, key: impl AsRef<[u8]>, operand: impl AsRef<[u8]>) -> Result<()> {
-        self.write(family, Kind::Merge, Stamp::Timeless, key.as_ref(), operand.as_ref())
+        self.write(family, key.as_ref(), family.write_op(Kind::Merge, Stamp::Timeless, key.as_ref(), operand.as_ref())?)
     }
 
     /// As [`Batch::log_data`](crate::Batch::log_data).
     pub fn log_data(&mut self, data: impl AsRef<[u8]>) -> Result<()> {
         self.check_unprepared()?;
         check_sizes(&[], data.as_ref())?;
-        self.draft.push(Op::LogData(data.as_ref()))
+        self.batch.push(Op::LogData(data.as_ref()))
     }
 
-    fn write(&mut self, family: &Family, kind: Kind, stamp: Stamp, key: &[u8], value: &[u8]) -> Result<()> {
-        let op = family.write_op(kind, stamp, key, value)?;
+    fn write(&mut self, family: &Family, key: &[u8], op: Op<'_>) -> Result<()> {
         self.claim(family, key, Lock::Exclusive)?;
-        self.draft.push(op)
+        self.batch.push(op)
     }
 
     /// Its writes so far, in order.
     pub fn writes(&self) -> impl Iterator<Item = Write<'_>> + Clone {
-        self.draft.ops().ops().map(Write::of)
+        self.batch.ops().ops().map(|op| Write::of(op, &self.db.engine().context.timeline))
     }
 
     /// The moment that it reads, if it was begun [with a snapshot](TransactionOptions::snapshot).
     pub fn snapshot(&self) -> Option<&Snapshot> {
-        self.witness.as_ref().filter(|_| self.options.has_snapshot).map(|witness| &witness.0)
+        self.began.as_ref().filter(|_| self.options.has_snapshot)
     }
 
     /// Marks a place to go back to. Savepoints nest.
     pub fn set_savepoint(&mut self) {
-        self.savepoints.push((self.draft.ops().mark(), self.claims.len()));
+        self.savepoints.push((self.batch.ops().mark(), self.claims.len()));
     }
 
     /// Gives up the writes and claims since the last savepoint, and removes that. Says whether there was one.
     pub fn rollback_to_savepoint(&mut self) -> Result<bool> {
         self.check_unprepared()?;
         let Some((mark, claims)) = self.savepoints.pop() else { return Ok(false) };
-        self.draft.truncate(mark);
+        self.batch.truncate(mark);
         self.claims.truncate(claims);
         Ok(true)
     }
@@ -331,31 +343,35 @@ impl Transaction {
         if self.prepared.is_some() {
             return self.decide(true, durability);
         }
-        let (engine, ops, terms) = (self.db.engine(), self.draft.ops().ops(), Terms::new(durability));
-        let is_empty = self.draft.ops().count() == 0;
-        match &self.claims {
-            Claims::Locks(locks) if is_empty => locks.secure(),
-            Claims::Locks(locks) => engine.committer.commit_with_locks(engine, ops, terms, || locks.secure()),
-            Claims::Watches(watches) => {
-                let check =
-                    || watches.iter().try_for_each(|watch| check_unchanged(&watch.family, &watch.key, watch.since));
-                if is_empty { check() } else { engine.committer.commit_if(engine, ops, terms, check) }
-            }
+        if let Claims::ReadSet(keys) = &mut self.claims {
+            keys.iter_mut().try_for_each(ReadKey::check_tables)?;
         }
+        let request = WriteRequest::of_buffer(self.batch.ops(), WriteOptions::new(durability));
+        let check = || match &self.claims {
+            Claims::Locks(locks) => locks.secure(),
+            Claims::ReadSet(keys) => {
+                keys.iter().try_for_each(|read| check_unchanged(&read.family, &read.key, read.unchanged_through))
+            }
+        };
+        if self.batch.ops().count() == 0 {
+            return check();
+        }
+        let holds_locks = matches!(self.claims, Claims::Locks(_));
+        self.db.engine().writer.write(&WriteRequest { check: Some(&check), holds_locks, ..request })
     }
 
     fn restart(&mut self) {
-        self.draft.clear();
+        self.batch.clear();
         self.savepoints.clear();
         self.claims = Claims::new(&self.db, &self.options);
-        self.witness = self.options.has_snapshot.then(|| Witness::new(&self.db));
+        self.began = self.options.has_snapshot.then(|| self.db.snapshot());
     }
 }
 
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transaction")
-            .field("writes", &self.draft.ops().count())
+            .field("writes", &self.batch.ops().count())
             .field("claims", &self.claims.len())
             .field("name", &self.name().map(|name| name.escape_ascii().to_string()))
             .finish_non_exhaustive()

@@ -3,22 +3,18 @@
 //! A prepared transaction is an entry of a reserved family: its name, and its writes. The commit that applies them
 //! deletes the entry. So recovery, checkpoints and repair need know nothing of it, and it pins no log.
 
-use std::iter::once;
+use std::time::Duration;
 
 use ebbdb_base::{Error, Kind, Result, Stamp};
 use ebbdb_manifest::PREPARED_FAMILY;
 use ebbdb_wal::batch::{Op, Ops};
 
-use super::locks::LockSet;
-use super::{Claims, Draft, Transaction, TransactionOptions};
-use crate::commit::{Patience, Terms};
-use crate::{Db, Durability, Family, FamilyOptions};
-
-/// A prepared transaction that no handle has.
-pub(super) struct Undecided {
-    draft: Draft,
-    locks: LockSet,
-}
+use super::{Claims, Transaction, TransactionOptions};
+use crate::api::{Db, Family};
+use crate::commit::{WriteOptions, WriteRequest};
+use crate::indexed_batch::{IndexedBatch, Undecided};
+use crate::locks::{LockKey, LockSet, LockWait, Mode};
+use crate::options::{Durability, FamilyOptions};
 
 pub(super) struct Prepared {
     pub(super) name: Vec<u8>,
@@ -31,17 +27,17 @@ impl Db {
     pub fn prepared_transactions(&self) -> Vec<Transaction> {
         let Some(entries) = self.prepared_entries() else { return Vec::new() };
         let resume = |(name, undecided): (&Vec<u8>, &mut Option<Undecided>)| {
-            let Undecided { draft, locks } = undecided.take()?;
+            let Undecided { batch, locks } = undecided.take()?;
             let mut transaction = self.transaction(TransactionOptions::pessimistic());
-            (transaction.draft, transaction.claims) = (draft, Claims::Locks(locks));
+            (transaction.batch, transaction.claims) = (batch, Claims::Locks(locks));
             transaction.prepared = Some(Prepared { name: name.clone(), entries: entries.clone() });
             Some(transaction)
         };
-        self.engine().transactions.prepared.lock().iter_mut().filter_map(resume).collect()
+        self.engine().prepared.lock().iter_mut().filter_map(resume).collect()
     }
 
     fn prepared_entries(&self) -> Option<Family> {
-        self.engine().store.family_named(PREPARED_FAMILY).map(|state| self.handle_of(state))
+        self.engine().versions.families.named(PREPARED_FAMILY).map(|state| self.handle_of(state))
     }
 
     /// Takes the locks of the transactions that an earlier run prepared.
@@ -49,15 +45,21 @@ impl Db {
         let engine = self.engine();
         for entry in self.prepared_entries().iter().flat_map(|entries| entries.iter()) {
             let (name, writes) = entry?;
-            let mut draft = Draft::default();
-            Ops::decode(&writes).and_then(|mut ops| ops.try_for_each(|op| draft.push(op))).map_err(|error| {
+            let mut batch = IndexedBatch::default();
+            Ops::decode(&writes).and_then(|mut ops| ops.try_for_each(|op| batch.push(op))).map_err(|error| {
                 Error::corruption(format!("the prepared transaction {name:?} is damaged: {error}")).in_file(self.path())
             })?;
-            // Two can share a key only if a repair has lost the decision on one, and then the first has the lock.
-            let lock = |op| engine.transactions.lock_keys(engine, once(op), Patience::Fails).is_ok();
-            let free: Vec<_> = draft.ops().ops().filter(|&op| lock(op)).collect();
-            let locks = engine.transactions.lock_keys(engine, free.into_iter(), Patience::Fails)?;
-            engine.transactions.prepared.lock().insert(name.to_vec(), Some(Undecided { draft, locks }));
+            let mut locks = LockSet::new(engine.pipeline.key_locks(), None);
+            for op in batch.ops().ops() {
+                if let Op::Write { family, key, .. } = op
+                    && let Some(family) = engine.versions.families.get(family)
+                {
+                    // Two can share a key only if a repair has lost the decision on one, and then the first has the lock.
+                    let at_once = LockWait { timeout: Duration::ZERO, detects_deadlocks: false };
+                    _ = locks.acquire(LockKey::new(&family, key), Mode::Exclusive, at_once);
+                }
+            }
+            engine.prepared.lock().insert(name.to_vec(), Some(Undecided { batch, locks }));
         }
         Ok(())
     }
@@ -76,14 +78,14 @@ impl Transaction {
             return Err(Error::invalid("only a pessimistic transaction can be prepared"));
         };
         locks.secure()?;
-        let entries = self.db.handle_of(engine.open_any_family(PREPARED_FAMILY, &FamilyOptions::default())?);
-        let mut names = engine.transactions.prepared.lock();
+        let entries = self.db.handle_of(engine.admin.open_family(PREPARED_FAMILY, &FamilyOptions::default())?);
+        let mut names = engine.prepared.lock();
         if names.contains_key(name) {
             return Err(Error::invalid(format!("another transaction is prepared as \"{}\"", name.escape_ascii())));
         }
         names.insert(name.to_vec(), None);
         drop(names);
-        let stored = entries.with_durability(durability).put(name, self.draft.ops().bytes());
+        let stored = entries.with_durability(durability).put(name, self.batch.ops().bytes());
         self.prepared = Some(Prepared { name: name.to_vec(), entries });
         stored.inspect_err(|_| _ = self.forget_if_not_stored())
     }
@@ -107,10 +109,10 @@ impl Transaction {
         let removal =
             Op::Write { family: entries.id(), kind: Kind::Delete, stamp: Stamp::Timeless, key: name, value: &[] };
         // It promised to commit, so a family that was dropped since does not stop it.
-        let exists = |op: &Op<'_>| op.family().is_none_or(|family| engine.store.family(family).is_some());
-        let ops: Vec<_> = self.draft.ops().ops().filter(|op| is_committed && exists(op)).chain([removal]).collect();
-        let decided =
-            engine.committer.commit_with_locks(engine, ops.iter().copied(), Terms::new(durability), || Ok(()));
+        let exists = |op: &Op<'_>| op.family().is_none_or(|family| engine.versions.families.get(family).is_some());
+        let ops: Vec<_> = self.batch.ops().ops().filter(|op| is_committed && exists(op)).chain([removal]).collect();
+        let request = WriteRequest::new(ops.iter().copied(), WriteOptions::new(durability));
+        let decided = engine.writer.write(&WriteRequest { holds_locks: true, ..request });
         // A failure may come after the commit has taken effect, and then it must not be made again.
         if decided.is_ok() && self.forget() || self.forget_if_not_stored() {
             self.restart();
@@ -124,19 +126,17 @@ impl Transaction {
     }
 
     fn forget(&mut self) -> bool {
-        self.prepared
-            .take()
-            .is_some_and(|old| self.db.engine().transactions.prepared.lock().remove(&old.name).is_some())
+        self.prepared.take().is_some_and(|old| self.db.engine().prepared.lock().remove(&old.name).is_some())
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
         if let Some(Prepared { name, .. }) = self.prepared.take()
-            && let Claims::Locks(locks) = std::mem::replace(&mut self.claims, Claims::Watches(Vec::new()))
+            && let Claims::Locks(locks) = std::mem::replace(&mut self.claims, Claims::ReadSet(Vec::new()))
         {
-            let undecided = Undecided { draft: std::mem::take(&mut self.draft), locks };
-            self.db.engine().transactions.prepared.lock().insert(name, Some(undecided));
+            let undecided = Undecided { batch: std::mem::take(&mut self.batch), locks };
+            self.db.engine().prepared.lock().insert(name, Some(undecided));
         }
     }
 }

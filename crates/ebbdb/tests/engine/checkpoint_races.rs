@@ -143,7 +143,7 @@ fn a_checkpoint_fails_if_a_full_disk_was_rescued_at_its_expense() -> Result<()> 
     fill(&data, 100..200)?;
     let barrier = db.barrier("")?;
     world.fs.inject(Fault::when(ops_on(OpKind::Append, ".sst"), Failure::NoSpace).until_healed());
-    assert_fails(data.reclaim(Some(MINUTE), |_| {}), ErrorKind::NoSpace, ".sst");
+    data.reclaim(Some(MINUTE), |_| {})?;
     assert_holds(&data, &entries(100..200));
     world.fs.heal();
     assert_fails(barrier.wait(), ErrorKind::NoSpace, "TTL");

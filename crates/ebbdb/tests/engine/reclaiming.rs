@@ -126,6 +126,8 @@ fn a_disk_with_no_free_byte_is_emptied_of_expired_tables_whether_open_or_reopene
         world.clock.advance(2 * HOUR);
         if is_reopened {
             db = builder().open(DIR)?;
+            // The time for which it was closed is on probation first.
+            idle(&world, &db, 6 * MINUTE);
         }
         run_background(&db);
         assert!(world.fs.used_bytes() < 10_000, "{:?}", world.fs.files());

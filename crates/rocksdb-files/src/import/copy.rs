@@ -43,7 +43,8 @@ impl Plan<'_> {
         let builder = Db::builder().env(env).memory(DATABASE_MEMORY_BYTES);
         let comparators: BTreeMap<_, _> =
             self.families.values().map(|plan| (plan.name.clone(), plan.comparator.clone())).collect();
-        let db = builder.comparators_by_family(move |family| comparators.get(family)?.clone()).open_or_create(dir)?;
+        let db = ebbdb::compat::with_comparators_by_family(builder, move |family| comparators.get(family)?.clone())
+            .open_or_create(dir)?;
         let targets: Vec<_> = self
             .families
             .values()

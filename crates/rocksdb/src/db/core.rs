@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use ebbdb::{Db, DbBuilder, Family, FamilyOptions, FileHold, StoredFamily};
+use ebbdb::compat::{self, FileHold, StoredFamily};
+use ebbdb::{Db, DbBuilder, Family, FamilyOptions};
 use parking_lot::Mutex;
 
 use super::commit::Numbering;
@@ -32,7 +33,9 @@ impl Comparators {
 
     pub(crate) fn given_to(&self, builder: DbBuilder) -> DbBuilder {
         let known = self.0.clone();
-        builder.comparator(Bytewise).comparators_by_family(move |family| Some(known.lock().get(family)?.clone()))
+        compat::with_comparators_by_family(builder.comparator(Bytewise), move |family| {
+            Some(known.lock().get(family)?.clone())
+        })
     }
 }
 
@@ -150,7 +153,7 @@ impl Core {
         if access.is_writable() {
             core.store_options(Some(opening.options));
             // Tests often remove the directory and then write, which an open log allows. A failure recurs at the first write.
-            _ = core.db.start_log();
+            _ = compat::start_log(&core.db);
         }
         Ok((core, handles))
     }

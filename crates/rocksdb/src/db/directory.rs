@@ -53,17 +53,15 @@ pub(super) fn no_database(dir: &Path) -> Error {
 
 pub(super) fn builder(options: &Options) -> DbBuilder {
     let comparator = options.family.comparator.clone();
-    Db::builder()
-        .env(options.database.native_env())
-        .comparator(Bytewise)
-        .comparators_by_family(move |_| Some(comparator.clone()?))
+    let builder = Db::builder().env(options.database.native_env()).comparator(Bytewise);
+    ebbdb::compat::with_comparators_by_family(builder, move |_| Some(comparator.clone()?))
 }
 
 pub(crate) fn list_families(options: &Options, dir: &Path) -> Result<Vec<String>> {
     if let Some(source) = files::rocksdb_in(&options.database.native_env(), dir)? {
         return Ok(source.families()?.into_iter().map(|family| family.name).collect());
     }
-    let stored = match builder(options).stored_families(dir) {
+    let stored = match ebbdb::compat::stored_families(&builder(options), dir) {
         Err(error) if error.kind() == ebbdb::ErrorKind::NotFound => return Err(no_database(dir)),
         stored => stored?,
     };

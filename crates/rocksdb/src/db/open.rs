@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb::{Db, DbBuilder, StoredFamily};
+use ebbdb::compat::{self, StoredFamily};
+use ebbdb::{Db, DbBuilder};
 
 use super::Core;
 use super::core::{Comparators, check_family};
@@ -77,7 +78,7 @@ impl<'a> Opening<'a> {
         self.families.iter().for_each(|family| comparators.set(&family.name, &family.options));
         let builder = budget.apply_to(self.builder(&comparators));
         self.convert_if_rocksdb()?;
-        let stored = match builder.stored_families(self.path) {
+        let stored = match compat::stored_families(&builder, self.path) {
             Err(error) if error.kind() == ebbdb::ErrorKind::NotFound => None,
             stored => Some(stored?),
         };
@@ -110,7 +111,7 @@ impl<'a> Opening<'a> {
             builder = builder.lock_timeout(timeout);
         }
         if settings.refuses_torn_logs {
-            builder = builder.unmapped_logs();
+            builder = compat::with_unmapped_logs(builder);
         }
         settings.logger.listening_to(comparators.given_to(super::changes::keeping_logs(builder, settings)))
     }

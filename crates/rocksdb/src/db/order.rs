@@ -5,7 +5,8 @@
 
 use std::fmt::Display;
 
-use ebbdb::{Comparator, DbBuilder, StoredFamily};
+use ebbdb::compat::StoredFamily;
+use ebbdb::{Comparator, DbBuilder};
 
 use super::Opening;
 use crate::Error;

@@ -206,7 +206,7 @@ impl<T: ThreadMode> DBWithThreadMode<T> {
     /// Keeps the files that the database has finished with, until as many calls of
     /// [`enable_file_deletions`](Self::enable_file_deletions) have been made.
     pub fn disable_file_deletions(&self) -> Result<(), Error> {
-        self.core.file_holds.lock().push(self.core.db.hold_files());
+        self.core.file_holds.lock().push(ebbdb::compat::hold_files(&self.core.db));
         Ok(())
     }
 

@@ -6,8 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ebbdb::compat::StoredFamily;
 use ebbdb::env::{Clock, Env};
-use ebbdb::{DbBuilder, FamilyOptions, StoredFamily, Style};
+use ebbdb::{DbBuilder, FamilyOptions, Style};
 
 use super::Opening;
 use super::directory::locked;

@@ -209,7 +209,8 @@ impl<'a, D: DBAccess> DBRawIteratorWithThreadMode<'a, D> {
         let after = self.prefixes.zip(prefix).and_then(|(prefixes, prefix)| prefixes.end_of(prefix));
         let start = self.options.lower_bound.as_deref().max(prefix);
         let end = self.options.upper_bound.as_deref().into_iter().chain(after.as_deref()).min();
-        *cursor = cursor.another((start.map_or(Unbounded, Included), end.map_or(Unbounded, Excluded)));
+        *cursor =
+            ebbdb::compat::cursor_beside(cursor, (start.map_or(Unbounded, Included), end.map_or(Unbounded, Excluded)));
     }
 
     #[inline(always)]

@@ -84,12 +84,12 @@ impl Options {
         if let Some(source) = files::rocksdb_in(&env.native, path)? {
             return files::load_latest(&source, &env, ignore_unknown_options, &cache)?.ok_or_else(|| no_options(path));
         }
-        let families = match ebbdb::Db::builder().env(env.native.clone()).stored_families(path) {
+        let families = match ebbdb::compat::stored_families(&ebbdb::Db::builder().env(env.native.clone()), path) {
             Err(error) if error.kind() == ebbdb::ErrorKind::NotFound => return Err(no_options(path)),
             families => families?,
         };
         let stored = StoredOptions::read(&env.native, path)?.unwrap_or_default();
-        let describe = |family: ebbdb::StoredFamily| {
+        let describe = |family: ebbdb::compat::StoredFamily| {
             let text = stored.families.get(&family.name).map_or("", String::as_str);
             let mut options = Self::default().get_options_from_string(text)?;
             options.family.cache = Some(cache.clone());

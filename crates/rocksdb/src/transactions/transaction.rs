@@ -128,7 +128,7 @@ impl<DB> Source for Transaction<'_, DB> {
     #[inline]
     fn read_key(&self, handle: &Handle, key: &[u8], options: &ReadOptions) -> Value {
         handle.check_plain(options)?;
-        let get = |reader: &_| self.state.lock().native.get_over(reader, key, <[u8]>::to_vec);
+        let get = |reader: &_| ebbdb::compat::get_over(&self.state.lock().native, reader, key, <[u8]>::to_vec);
         Ok(self.core.timed(Timed::Get, || handle.with_reader(options, get))?)
     }
 
@@ -137,7 +137,7 @@ impl<DB> Source for Transaction<'_, DB> {
     }
 
     fn walk(&self, handle: &Handle, options: &ReadOptions) -> Walk {
-        let read = |reader: &_| self.state.lock().native.read_over(reader);
+        let read = |reader: &_| ebbdb::compat::read_over(&self.state.lock().native, reader);
         let reader = handle.check_plain(options).and_then(|()| Ok(handle.with_reader(options, read)?));
         reader.map_or_else(Walk::Refused, |reader| Walk::Plain(reader.cursor(options.range())))
     }

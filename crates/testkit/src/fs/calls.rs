@@ -127,6 +127,11 @@ impl Fs for SimFs {
         self.run_sync(Op::new(OpKind::SyncDir, dir), |tree| tree.sync_dir(dir), |_, _| {})
     }
 
+    fn sync_again(&self, path: &Path) -> io::Result<()> {
+        let sync = |tree: &mut Tree| tree.find(path).and_then(|id| tree.data(id).rewrite(|_| Ok(())));
+        self.run_sync(Op::new(OpKind::Sync, path), sync, |_, _| {})
+    }
+
     fn lock(&self, path: &Path) -> io::Result<DirLock> {
         Ok(Box::new(self.run_open(Op::new(OpKind::Lock, path), Tree::lock)?))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::vitals::Vitals;
 use super::{Finding, NOTABLE_BYTES, Trouble, percent};
-use crate::monitor::sampler::median_upload_time;
+use crate::history::median_upload_time;
 use crate::units::{Roughly, Size};
 
 /// One large or slow checkpoint is a rebase or a hiccup. This many in a row are a trend.
@@ -19,7 +19,7 @@ const STALE_FROM: Duration = Duration::from_hours(1);
 
 pub(super) fn failed(vitals: &Vitals) -> Option<Finding> {
     let error = vitals.checkpoint_failure.as_ref()?;
-    let remedy = if error.kind() == crate::ErrorKind::Fenced {
+    let remedy = if error.kind() == ebbdb_base::ErrorKind::Fenced {
         "Stop this instance of the job: another has taken its place"
     } else {
         "See that the store can be reached and has room. The next checkpoint reuses what this one uploaded"

@@ -12,7 +12,7 @@ use ebbdb_base::Result;
 use ebbdb_checkpoint::CheckpointStore;
 
 use self::vitals::Vitals;
-use crate::Db;
+use crate::api::Db;
 
 /// Less waste or growth than this is never worth a finding.
 const NOTABLE_BYTES: u64 = 1 << 20;
@@ -110,12 +110,12 @@ impl Db {
     /// # Ok::<(), ebbdb::Error>(())
     /// ```
     pub fn health(&self) -> Result<Vec<Finding>> {
-        Ok(diagnose(&Vitals::of(self.engine())?))
+        Ok(diagnose(&Vitals::of(self)?))
     }
 
     /// As [`health`](Self::health), and judges the checkpoints in `store` too.
     pub fn health_with(&self, store: &CheckpointStore) -> Result<Vec<Finding>> {
-        Ok(diagnose(&Vitals::of(self.engine())?.with_store(store)?))
+        Ok(diagnose(&Vitals::of(self)?.with_store(store)?))
     }
 }
 

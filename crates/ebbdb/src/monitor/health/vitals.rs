@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, Timestamp};
 use ebbdb_checkpoint::{CheckpointStore, Figures};
-use ebbdb_compaction::{Readers, is_expiring, pick};
+use ebbdb_compaction::{Readers, is_expiring};
 use ebbdb_manifest::{Style, Tree};
 
-use crate::background::moment;
-use crate::engine::Engine;
-use crate::monitor::history::History;
-use crate::monitor::recorder::RECENT_CHECKPOINTS;
-use crate::{FamilyStats, Stats};
+use crate::api::Db;
+use crate::events::RECENT_CHECKPOINTS;
+use crate::history::History;
+use crate::monitor::{FamilyStats, Stats};
 
 /// Work that the disk refused is tried again every few seconds, so an older refusal has been overcome.
 const REFUSAL_AGE_MAX: Duration = Duration::from_mins(1);
@@ -30,9 +29,11 @@ pub(super) struct Vitals {
     pub(super) refused_write: Option<Error>,
     /// The part of `stats.held_bytes` that has been held for [`HOLD_MAX`].
     pub(super) long_held_bytes: u64,
-    pub(super) doubted_clock_step: Option<Duration>,
-    /// How far the system's clock is behind the time by which entries expire.
-    pub(super) clock_lag: Duration,
+    /// A step forward of the system's clock that readers do not go by yet.
+    pub(super) unfollowed_clock_step: Option<Duration>,
+    pub(super) clock_stepped_back: Duration,
+    /// How far `wall` is ahead of the system's clock.
+    clock_lead: Duration,
     pub(super) names_in_options: Vec<String>,
     /// The recent ones, oldest first.
     pub(super) checkpoints: Vec<Figures>,
@@ -57,30 +58,25 @@ pub(super) struct FamilyVitals {
 }
 
 impl Vitals {
-    pub(super) fn of(engine: &Engine) -> Result<Self> {
-        let mut stats = Stats::of(engine)?;
+    pub(super) fn of(db: &Db) -> Result<Self> {
+        let (engine, context, mut stats) = (db.engine(), &db.engine().context, db.stats()?);
         let families = std::mem::take(&mut stats.families).into_iter();
-        let families = families.filter_map(|family| FamilyVitals::of(engine, family)).collect();
-        let history = engine.sampler.review(engine);
-        let (wall, now) = (engine.timeline.wall(), engine.env().clock.monotonic());
-        let long_held_bytes = now.checked_sub(HOLD_MAX).map_or(0, |before| engine.store.held_bytes(before));
-        let clock_lag = wall.since(Timestamp::ZERO.plus(engine.env().clock.wall()));
-        let noted = engine.monitor.state.lock();
-        let refusal = noted.full_disk.as_ref().filter(|(at, _)| now.saturating_sub(*at) <= REFUSAL_AGE_MAX);
+        let (clock, long_ago) = (&context.timeline.wall, context.monotonic().checked_sub(HOLD_MAX));
         Ok(Self {
             stats,
-            families,
-            wall,
-            is_writer: !engine.status.is_read_only(),
-            history,
-            failure: engine.status.check_failure().err(),
-            refused_write: refusal.map(|(_, error)| error.clone()),
-            long_held_bytes,
-            doubted_clock_step: engine.timeline.doubted_step(),
-            clock_lag,
+            families: families.filter_map(|family| FamilyVitals::of(db, family)).collect(),
+            history: engine.upkeep.sampler.review(),
+            wall: clock.now(),
+            is_writer: !context.status.is_read_only(),
+            failure: context.status.check_failure().err(),
+            refused_write: context.recorder.refused_write(REFUSAL_AGE_MAX),
+            long_held_bytes: long_ago.map_or(0, |before| engine.files.held_bytes(before)),
+            unfollowed_clock_step: clock.unfollowed_step(),
+            clock_stepped_back: clock.stepped_back(),
+            clock_lead: clock.lead(),
             names_in_options: engine.registry.family_options.keys().cloned().collect(),
-            checkpoints: noted.recent_checkpoints.iter().copied().collect(),
-            checkpoint_failure: noted.checkpoint_failure.clone(),
+            checkpoints: context.recorder.recent_checkpoints(),
+            checkpoint_failure: context.recorder.checkpoint_failure(),
             stored_at: None,
         })
     }
@@ -99,7 +95,7 @@ impl Vitals {
                 manifest => manifest?,
             };
             figures.push(manifest.figures());
-            stored_at.extend(listed.is_complete.then(|| manifest.taken_at()));
+            stored_at.extend(listed.is_complete.then(|| manifest.taken_at().plus(self.clock_lead)));
         }
         if figures.len() > self.checkpoints.len() {
             self.checkpoints = figures;
@@ -111,9 +107,10 @@ impl Vitals {
 
 impl FamilyVitals {
     /// `None` if it has just been dropped.
-    fn of(engine: &Engine, stats: FamilyStats) -> Option<Self> {
-        let view = engine.store.family_named(&stats.name)?.shared_view().ok()?;
-        let (tree, now) = (&view.tree, engine.timeline.now());
+    fn of(db: &Db, stats: FamilyStats) -> Option<Self> {
+        let engine = db.engine();
+        let view = engine.versions.families.named(&stats.name)?.shared_view().ok()?;
+        let (tree, now) = (&view.tree, engine.context.timeline.now());
         let unhindered = Readers { snapshots: Vec::new(), durable_time: now };
         let is_capped =
             matches!(stats.style, Style::Fifo { max_bytes, max_age } if max_bytes.is_some() || max_age.is_some());
@@ -128,7 +125,7 @@ impl FamilyVitals {
             id: tree.id,
             grows_for,
             is_expiring: is_expiring(tree),
-            could_compact: pick(tree, &moment(engine, &view, &unhindered, &[])).is_some(),
+            could_compact: engine.compactor.outlook(&view, &unhindered).plan.is_some(),
             range_deleted_bytes: range_deleted_bytes(tree),
             uncompressed_bytes: tree.slices().map(|slice| slice.summary().bytes).fold(0, u64::saturating_add),
             last_flush: tree.slices().map(|slice| slice.summary().age.newest).max(),

@@ -9,7 +9,6 @@ use super::{Finding, NOTABLE_BYTES, Trouble, percent};
 use crate::options_file::nearest;
 use crate::units::{Roughly, Size};
 
-const CLOCK_LAG_MAX: Duration = Duration::from_mins(1);
 const STALLED_SHARE_MAX: f64 = 0.2;
 const STALLED_MIN: Duration = Duration::from_secs(10);
 const CACHE_MISSES_MIN: u64 = 10_000;
@@ -42,15 +41,15 @@ pub(super) fn clock_step(vitals: &Vitals) -> Option<Finding> {
     if vitals.stats.has_event_time || !vitals.families.iter().any(|family| family.is_expiring) {
         return None;
     }
-    let (evidence, remedy) = match vitals.doubted_clock_step {
+    let (evidence, remedy) = match vitals.unfollowed_clock_step {
         Some(step) => (
             format!("The system's clock has stepped forward by {}", Roughly(step)),
             "If that is wrong, set it back now: after five minutes expiry follows it, and data is gone for good",
         ),
-        None if vitals.clock_lag > CLOCK_LAG_MAX => (
-            format!("The system's clock is {} behind the database's time", Roughly(vitals.clock_lag)),
-            "Set the system's clock right. If it is right, the database has followed a wrong one: until the two meet, \
-             time passes only while it is open, and deadlines taken from the system's clock come early",
+        None if !vitals.clock_stepped_back.is_zero() => (
+            format!("The system's clock has been set back by {}", Roughly(vitals.clock_stepped_back)),
+            "Check that the clock is right. Stored entries keep the time that they have left either way, and new \
+             deadlines go by the clock",
         ),
         None => return None,
     };

@@ -86,7 +86,9 @@ fn opening_on_a_full_disk_reads_or_says_why_not() -> Result<()> {
     let world = world.fork(Crash::Process);
     world.fs.set_capacity(Some(world.fs.used_bytes()));
     assert_holds(&*stepped(&world).open_read_only(DIR)?.existing_family("data")?, &entries(0..500));
-    assert_fails(stepped(&world).open(DIR), ErrorKind::NoSpace, DIR);
+    let (db, data) = reopen(stepped(&world))?;
+    assert_holds(&data, &entries(0..500));
+    assert_fails(db.close(), ErrorKind::NoSpace, DIR);
     assert_fails(stepped(&world).open_or_create("/new"), ErrorKind::NoSpace, "/new");
     world.fs.set_capacity(None);
     assert_holds(&reopen(stepped(&world))?.1, &entries(0..500));

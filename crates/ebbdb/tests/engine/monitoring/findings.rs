@@ -272,7 +272,7 @@ fn a_clock_that_steps_either_way() -> Result<()> {
     assert_finds(db.health(), &[(Trouble::ClockStep, "forward by 3 hours")]);
     world.clock.step_wall(-5 * 3_600_000);
     pass(&world, &db, MINUTE);
-    assert_both_find(&world, &db, &[(Trouble::ClockStep, "behind")]);
+    assert_finds(db.health(), &[(Trouble::ClockStep, "set back by 2 hours")]);
     world.clock.step_wall(2 * 3_600_000);
     assert_both_find(&world, &db, &[]);
     Ok(())
