@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::Error;
 use crate::budget::Claim;
 
-/// A file system, and background threads that all the databases which are given it share.
+/// A file system, and a budget that all the databases which are given it share.
 #[derive(Clone)]
 pub struct Env {
     pub(crate) native: ebbdb::env::Env,

@@ -5,7 +5,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use ebbdb::{Db, ErrorKind};
+use ebbdb::{Db, DbBuilder, ErrorKind};
 
 use crate::arguments::{Keys, OneFamily, OptionsFile, Spelling};
 use crate::database::{first_key_after, is_reversed, write_and_close};
@@ -36,16 +36,18 @@ pub struct Delete {
 
 impl Delete {
     pub fn run(self) -> Result<()> {
+        self.options.change(&self.target.db, |builder| self.run_with(builder))
+    }
+
+    fn run_with(&self, builder: DbBuilder) -> Result<()> {
         let keys = self.keys.iter().map(|key| self.spelling.read("key", key)).collect::<Result<Vec<_>>>()?;
-        self.options.change(&self.target.db, |builder| {
-            write_and_close(builder.open(&self.target.db)?, |db| {
-                let family = db.existing_family(&self.target.family)?;
-                if keys.is_empty() {
-                    family.delete_range(self.range(is_reversed(&family)?)?)?;
-                    return free_space(db);
-                }
-                Ok(keys.iter().try_for_each(|key| family.delete(key))?)
-            })
+        write_and_close(builder.open(&self.target.db)?, |db| {
+            let family = db.existing_family(&self.target.family)?;
+            if keys.is_empty() {
+                family.delete_range(self.range(is_reversed(&family)?)?)?;
+                return free_space(db);
+            }
+            Ok(keys.iter().try_for_each(|key| family.delete(key))?)
         })
     }
 
@@ -79,5 +81,38 @@ fn free_space(db: &Db) -> Result<()> {
     match db.settle() {
         Err(error) if error.kind() == ErrorKind::NoSpace => Ok(()),
         settled => Ok(settled?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use ebbdb::FamilyOptions;
+    use ebbdb_testkit::{Rng, World};
+
+    use super::*;
+    use crate::Cli;
+    use crate::commands::Command;
+
+    #[test]
+    fn a_full_disk_is_freed_by_deleting() {
+        let (world, mut rng) = (World::new(1), Rng::new(1));
+        let builder = || Db::builder().env(world.env()).memory(1 << 20);
+        let db = builder().open_or_create("/db").unwrap();
+        let family = db.family("default", FamilyOptions::default()).unwrap();
+        for number in 0..20_000 {
+            let noise: Vec<_> = (0..64).flat_map(|_| rng.next_u64().to_le_bytes()).collect();
+            family.put(format!("{number:05}"), noise).unwrap();
+        }
+        db.settle().and_then(|()| db.close()).unwrap();
+        let full = world.fs.used_bytes();
+        world.fs.set_capacity(Some(full));
+
+        for arguments in ["ebb delete /db 19999", "ebb delete /db --prefix 0"] {
+            let Command::Delete(delete) = Cli::parse_from(arguments.split(' ')).command else { unreachable!() };
+            delete.run_with(builder()).unwrap();
+        }
+        assert!(world.fs.used_bytes() < full * 7 / 10, "{} of {full} bytes are left", world.fs.used_bytes());
+        assert_eq!(builder().open_read_only("/db").unwrap().existing_family("default").unwrap().iter().count(), 9999);
     }
 }
