@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ebbdb_base::{Clock, SeqNo};
+use ebbdb_base::{Clock, SeqNo, Timestamp};
 use ebbdb_compaction::Readers;
 use parking_lot::Mutex;
 
@@ -32,6 +32,8 @@ struct Pins {
     count: u64,
     /// When the first was taken, by the monotonic clock.
     since: Duration,
+    /// The trusted time then. A later change of a TTL may bring back what only a clock on probation hid from this pin.
+    trusted: Timestamp,
 }
 
 impl Snapshots {
@@ -44,9 +46,10 @@ impl Snapshots {
         let since = self.clock.monotonic();
         let _between_edits = self.timeline.between_edits();
         let mut pins = self.pins.lock();
-        let time = if matches!(holder, Holder::Barrier) { self.timeline.trusted() } else { self.timeline.now() };
+        let trusted = self.timeline.trusted();
+        let time = if matches!(holder, Holder::Barrier) { trusted } else { self.timeline.now() };
         let moment = Moment { seq: self.timeline.visible(), time };
-        pins[holder as usize].entry(moment).or_insert(Pins { count: 0, since }).count += 1;
+        pins[holder as usize].entry(moment).or_insert(Pins { count: 0, since, trusted }).count += 1;
         moment
     }
 
@@ -64,7 +67,8 @@ impl Snapshots {
         let _between_edits = self.timeline.between_edits();
         let [snapshots, barriers] = &*self.pins.lock();
         let durable_time = barriers.keys().map(|barrier| barrier.time).fold(self.timeline.durable(), Ord::min);
-        let mut snapshots: Vec<_> = snapshots.keys().map(|moment| (moment.seq, moment.time)).collect();
+        let mut snapshots: Vec<_> =
+            snapshots.iter().map(|(moment, pins)| (moment.seq, moment.time.min(pins.trusted))).collect();
         // A snapshot from under a wrong clock has a later time than those that were taken after its correction.
         for at in (1..snapshots.len()).rev() {
             snapshots[at - 1].1 = snapshots[at - 1].1.min(snapshots[at].1);

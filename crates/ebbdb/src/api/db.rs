@@ -147,6 +147,13 @@ impl Db {
         self.engine().context.timeline.wall.doubted_step()
     }
 
+    /// The time that may be stored, by the database's own count, and how far that count is ahead of [`now`](Self::now).
+    #[doc(hidden)]
+    pub fn trusted_time_and_lead(&self) -> (Timestamp, Duration) {
+        let timeline = &self.engine().context.timeline;
+        (timeline.trusted(), if self.has_event_time() { Duration::ZERO } else { timeline.wall.lead() })
+    }
+
     /// Makes every [logged](Durability::Logged) commit so far survive a power cut.
     pub fn sync(&self) -> Result<()> {
         self.engine().pipeline.sync()

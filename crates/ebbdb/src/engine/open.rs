@@ -16,7 +16,9 @@ use crate::context::{Context, Status};
 use crate::events::{Event, Listener, Recorder};
 use crate::executor::{Background, Lane, Pool};
 use crate::family::FamilyState;
-use crate::files::{ArchivedLog, Directory, LiveFiles, LogArchive, LogRetention, Reserve, log_path, read_clock_notes};
+use crate::files::{
+    ArchivedLog, Directory, LiveFiles, LogArchive, LogRetention, Reserve, log_number_in, log_path, read_clock_notes,
+};
 use crate::flush::Flusher;
 use crate::history::Sampler;
 use crate::options::{Registry, Tuning};
@@ -83,7 +85,7 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
     let was_closed = files.manifest_end == ManifestEnd::Snapshot && files.logs.is_empty();
     let notes = read_clock_notes(env, &dir.path, files.catalog.id);
     let timeline = Arc::new(start_timeline(env, &files.catalog, notes));
-    let Recovered { catalog, families, mut replay, visible } = recoverer.recover(files, &timeline)?;
+    let Recovered { mut catalog, families, mut replay, visible } = recoverer.recover(files, &timeline)?;
     timeline.publish(visible);
     timeline.advance_event_time(replay.time);
     let tidied = if is_read_only {
@@ -91,6 +93,9 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
     } else {
         tidy(&directory, &config, &catalog, was_closed, &replay.given_up)?
     };
+    // A log that could not be removed keeps its number, since its file is in the way of a new one.
+    let kept_logs = tidied.orphans.iter().filter_map(|path| log_number_in(path.file_name()?.to_str()?));
+    catalog.next_log = kept_logs.map(|number| number.saturating_add(1)).fold(catalog.next_log, Ord::max);
     let has_archived_logs = tidied.other_names.iter().any(|name| ArchivedLog::named(name).is_some());
     if !has_archived_logs && !families.iter().any(|family| family.has_perishable_data()) {
         timeline.wall.trust_the_clock();
@@ -239,6 +244,10 @@ fn tidy(
     let (kept, removed): (Vec<_>, Vec<_>) = match written {
         Err(error) if error.kind() == ebbdb_base::ErrorKind::NoSpace => {
             let is_durable = env.fs.sync_again(&dir.join(MANIFEST_NAME)).is_ok() && env.sync_dir(dir).is_ok();
+            if !is_durable && catalog.next_family == 0 {
+                // A power cut could undo the creation of this database, and it holds nothing that could be deleted.
+                return Err(error);
+            }
             orphans.partition(|path| !is_durable || given_up.iter().any(|&number| log_path(dir, number) == *path))
         }
         written => written.map(|()| (Vec::new(), orphans.collect()))?,

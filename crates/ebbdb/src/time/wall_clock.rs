@@ -154,8 +154,10 @@ impl WallClock {
     pub(crate) fn trust_the_clock(&self) {
         self.follow();
         let mut state = self.state.lock();
-        if let Some(doubt) = state.doubt {
-            self.believe(&mut state, doubt.observed);
+        if state.doubt.is_some() {
+            // The clock may have made small steps since the large one was first seen.
+            let clock = micros(self.clock.wall()) - micros(self.clock.monotonic());
+            self.believe(&mut state, clock + self.lead.load(Acquire));
         }
     }
 

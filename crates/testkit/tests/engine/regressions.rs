@@ -121,3 +121,50 @@ fn a_transaction_sees_its_own_write_expire_in_a_family_that_has_no_other_times()
     assert_eq!(transaction.read(&family)?.iter().count(), 0);
     Ok(())
 }
+
+#[test]
+fn a_reclaim_goes_by_the_clock_as_it_is_and_not_as_it_was_first_doubted() {
+    assert_passes([Op::StepClock(120_000), Op::Step(1), Op::StepClock(-30_000), Op::Reclaim(0, None)]);
+}
+
+#[test]
+fn a_log_that_an_open_on_a_full_disk_had_to_keep_is_not_in_the_way_of_the_next() -> Result<()> {
+    let world = World::new(0);
+    let db = open(&world)?;
+    let family = db.family("f", Default::default())?;
+    let is_on_log = |op: &ebbdb_testkit::Op<'_>| op.path.extension().is_some_and(|end| end == "wal");
+    world.fs.inject(Fault::when(move |op| is_on_log(op) && op.kind != OpKind::Create, Failure::Io).until_healed());
+    assert!(family.put("key", "lost").is_err());
+
+    let world = world.fork(Crash::Process);
+    world.fs.inject(Fault::when(|op| op.kind == OpKind::Sync, Failure::NoSpace).until_healed());
+    let db = open(&world)?;
+    world.fs.heal();
+    db.existing_family("f")?.put("key", "kept")?;
+    assert_eq!(value_after(Crash::PowerCut(Survival::Nothing), &world)?.unwrap(), "kept");
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_under_a_clock_on_probation_does_not_let_compaction_go_by_an_old_ttl() {
+    let reopen = Op::Reopen(Case::from_bytes(&[]).setup.opening);
+    let no_ttl = Op::Configure(0, Options { ttl: Some(None), ..Options::default() });
+    let under_probation = [Op::StepClock(120_000), reopen, Op::Snapshot(0), set_ttl(20), Op::Wait(10), no_ttl];
+    assert_passes([put("a", 3), set_ttl(10)].into_iter().chain(under_probation).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_creation_on_a_full_disk_fails_unless_it_is_durable() -> Result<()> {
+    let mut created = 0;
+    for failing_op in 0..40 {
+        let world = World::new(0);
+        let selects = move |op: &ebbdb_testkit::Op<'_>| op.number >= failing_op && op.kind == OpKind::SyncDir;
+        world.fs.inject(Fault::when(selects, Failure::NoSpace).until_healed());
+        if let Ok(_db) = open(&world) {
+            created += 1;
+            Db::builder().env(world.fork(Crash::PowerCut(Survival::Nothing)).env()).open_read_only("/a/b/db")?;
+        }
+    }
+    assert!(created > 0);
+    Ok(())
+}
