@@ -40,6 +40,11 @@ impl SimClock {
         now.wall = if millis < 0 { now.wall.saturating_sub(step) } else { now.wall.saturating_add(step) };
     }
 
+    /// Sets the wall clock to ten years before its start, at which nothing has expired.
+    pub fn set_far_back(&self) {
+        self.0.lock().wall = WALL_START - Duration::from_hours(10 * 365 * 24);
+    }
+
     /// A clock that starts at this one's time and moves on its own.
     #[must_use]
     pub fn fork(&self) -> Self {

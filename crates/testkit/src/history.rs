@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use crate::Crash;
-use crate::model::{Change, Contents, Model};
+use crate::model::{Change, Contents, Model, Times};
 use crate::workload::Millis;
 
 /// How a change reaches the disk.
@@ -30,7 +30,7 @@ pub(crate) enum Promise {
 pub(crate) struct Event {
     pub change: Arc<Change>,
     pub route: Route,
-    pub time: Millis,
+    pub times: Times,
     /// Its call failed or never returned, so it may be there or not.
     pub is_doubtful: bool,
 }
@@ -52,8 +52,8 @@ pub(crate) struct History {
     /// Each with the file operations of the call that established it.
     facts: Vec<(Range<u64>, Fact)>,
     pub has_event_time: bool,
-    /// The latest time that the database has shown.
-    pub latest_time: Millis,
+    /// The most that each of the database's times has been.
+    pub latest: Times,
 }
 
 /// What a recovered database was found to be.
@@ -65,7 +65,7 @@ pub(crate) enum Verdict {
 
 impl History {
     pub fn new(has_event_time: bool) -> Self {
-        Self { facts: Vec::new(), has_event_time, latest_time: 0 }
+        Self { facts: Vec::new(), has_event_time, latest: Times::default() }
     }
 
     pub fn note(&mut self, ops: Range<u64>, event: Event) {
@@ -133,11 +133,11 @@ impl History {
             }
         });
         let model = found.ok_or_else(|| self.complaint(contents))?;
-        let time_floor = if self.has_event_time { contents.now } else { model.time_floor };
+        let time_floor = if self.has_event_time { contents.times.now } else { model.time_floor };
         Ok(if search.is_break() {
             Verdict::Undecided
         } else {
-            Verdict::Is(Model { now: contents.now, time_floor, ..model })
+            Verdict::Is(Model { times: contents.times, time_floor, ..model })
         })
     }
 
@@ -156,12 +156,12 @@ impl History {
 
     fn for_each_explanation(&self, contents: &Contents, wall: Millis, visit: &mut Visitor<'_>) -> ControlFlow<()> {
         self.for_each_state(&mut |model| {
-            let times = if self.has_event_time {
-                model.time_floor..=model.now
-            } else {
-                model.time_floor.max(wall)..=self.latest_time.max(wall)
+            let times = contents.times;
+            let is_time_right = match self.has_event_time {
+                true => times.now <= model.times.now,
+                false => times.may_be_at_open(self.latest, wall, |time| model.has_perishable_data(time)),
             };
-            if times.contains(&contents.now) && model.explains(contents) {
+            if is_time_right && times.trusted >= model.time_floor && model.explains(contents) {
                 visit(model)
             } else {
                 ControlFlow::Continue(())
@@ -216,7 +216,7 @@ fn explore(mut model: Model, events: &[(&Event, Promise)], reach: Reach, visit: 
         if let Some(reach) = if event.is_doubtful { Some(reach) } else { reach_if_lost } {
             explore(model.clone(), &events[..at], reach, visit)?;
         }
-        if model.apply(&event.change, event.time).is_none() {
+        if model.apply(&event.change, event.times).is_none() {
             return ControlFlow::Continue(());
         }
     }

@@ -144,10 +144,10 @@ impl Copying {
     }
 
     fn check_finished(self, world: &World, moment: &Moment) -> Result<(), Violation> {
-        world.clock.step_wall(i64::MIN);
+        world.clock.set_far_back();
         let db = moment.check(world, COPY_PATH)?;
         check_no_litter(world, COPY_PATH, &db)?;
-        let live: usize = moment.model.families.values().map(|family| family.live_items(moment.model.now)).sum();
+        let live: usize = moment.model.families.values().map(|family| family.live_items(moment.model.times.now)).sum();
         let live = live + moment.model.prepared.len();
         let stored = db.verify(|_| {})?.entries;
         require(matches!(self, Self::Links) || stored <= live as u64, || {

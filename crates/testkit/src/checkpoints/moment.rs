@@ -8,7 +8,7 @@ use ebbdb::{Db, DbBuilder, ErrorKind};
 
 use super::require;
 use crate::history::History;
-use crate::model::{Model, Mutation};
+use crate::model::{Model, Mutation, Times};
 use crate::runner::{PATH, builder, contents, wall};
 use crate::workload::Setup;
 use crate::{Crash, Runner, Violation, World};
@@ -27,20 +27,22 @@ impl Moment {
         if model.families.values().any(|family| family.is_lossy) {
             let found = runner.world().fs.without_faults(|| contents(runner.handle().expect("it is open")))?;
             for (family, (_, entries)) in model.families.values_mut().zip(found.families.values()) {
-                let keys = family.entries(model.now).map(|entry| entry.rank);
+                let keys = family.entries(model.times.now).map(|entry| entry.rank);
                 let gone: Vec<_> =
                     keys.filter(|rank| entries.binary_search_by(|at| at.rank.cmp(rank)).is_err()).collect();
                 gone.into_iter().for_each(|rank| Arc::make_mut(family).apply(&Mutation::Delete(rank.key)));
             }
         }
+        // A step of the clock that is on probation stays out of checkpoints.
+        model.times = Times::at(model.times.trusted);
         Ok(Self { model, setup: runner.setup().clone() })
     }
 
     /// That of a database which holds just this, at no earlier time.
     pub fn history(&self) -> History {
         let mut history = History::new(self.setup.has_event_time);
-        history.recovered(0..0, Model { time_floor: self.model.now, ..self.model.clone() });
-        history.latest_time = self.model.now;
+        history.recovered(0..0, Model { time_floor: self.model.times.now, ..self.model.clone() });
+        history.latest = self.model.times;
         history
     }
 
@@ -50,7 +52,7 @@ impl Moment {
 
     /// Restores on a new machine, whose clock is so far behind that it expires nothing.
     pub fn restore_elsewhere(&self, world: &World, restore: &Restore) -> Result<Restored, Violation> {
-        world.clock.step_wall(i64::MIN);
+        world.clock.set_far_back();
         Ok(self.builder(world).restore(PATH, restore, |_| {})?)
     }
 
@@ -83,7 +85,8 @@ impl Moment {
 
 /// Checks that `path` has only the files of `db`, which has no log.
 pub(super) fn check_no_litter(world: &World, path: &str, db: &Db) -> Result<(), Violation> {
-    let is_fixture = |file: &Path| ["CURRENT", "LOCK", "MANIFEST"].iter().any(|name| file.ends_with(name));
+    let fixtures = ["CLOCK", "CURRENT", "LOCK", "MANIFEST", "RESERVE", "RESERVE.log", "RESERVE.table"];
+    let is_fixture = |file: &Path| fixtures.iter().any(|name| file.ends_with(name));
     let files: Vec<_> =
         world.fs.files().into_iter().filter(|file| file.starts_with(path) && !is_fixture(file)).collect();
     let tables = db.verify(|_| {})?.tables;

@@ -11,7 +11,7 @@ use super::moment::Moment;
 use super::remote::Remote;
 use super::restoring::check_restored;
 use super::{CheckpointTally, require};
-use crate::model::{FamilyModel, Model};
+use crate::model::{FamilyModel, Model, Times};
 use crate::runner::PATH;
 use crate::workload::{Bounds, Case, FamilyNo, Millis, Op, Options, Setup};
 use crate::{Rng, Runner, Violation, World};
@@ -133,12 +133,16 @@ impl Rescaling {
         let mut families = BTreeMap::<FamilyNo, FamilyModel>::new();
         for Shard { bounds: own, moment: Moment { model, .. }, .. } in sources {
             for (&number, family) in &model.families {
-                families.entry(number).or_insert_with(|| family.emptied()).take_in(family, &[own, bounds], model.now);
+                families.entry(number).or_insert_with(|| family.emptied()).take_in(
+                    family,
+                    &[own, bounds],
+                    model.times.now,
+                );
             }
         }
-        let times = sources.iter().map(|source| source.moment.model.now);
-        let now = if self.setup.has_event_time { times.min() } else { times.max() }.unwrap_or_default();
+        let times = sources.iter().map(|source| source.moment.model.times.now);
+        let now = times.min().unwrap_or_default();
         let families = families.into_iter().map(|(number, family)| (number, family.into())).collect();
-        Model { families, now, time_floor: now, ..Model::default() }
+        Model { families, times: Times::at(now), time_floor: now, ..Model::default() }
     }
 }

@@ -90,6 +90,6 @@ fn check_cut_short(
 /// A restore is durable when it returns.
 pub(super) fn check_restored(world: &World, moment: &Moment) -> Result<(), Violation> {
     let image = world.fork(Crash::PowerCut(Survival::Nothing));
-    image.clock.step_wall(i64::MIN);
+    image.clock.set_far_back();
     check_no_litter(&image, PATH, &moment.check(&image, PATH)?)
 }

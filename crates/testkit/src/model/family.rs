@@ -8,6 +8,7 @@ use std::ops::RangeBounds;
 use bytes::Bytes;
 use ebbdb::{Stamp, Style, Timestamp};
 
+use super::Times;
 use crate::workload::{Bounds, FamilySpec, Millis, Operator, Options, Order, Scope};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +20,8 @@ pub(crate) struct FamilyModel {
     settings: Settings,
     /// Entries written up to this time had expired when a TTL was last changed.
     expired_through: Option<Millis>,
+    /// The latest time that readers went by at a change of the TTL.
+    ttl_changed_at: Millis,
     pub has_had_ttl: bool,
     cells: BTreeMap<Rank, Cell>,
 }
@@ -119,7 +122,7 @@ impl fmt::Debug for Entry {
 impl FamilyModel {
     pub fn new(spec: &FamilySpec) -> Self {
         let mut family = Self { order: spec.order, operator: spec.operator, ..Self::default() };
-        family.configure(&spec.options, 0);
+        family.configure(&spec.options, Times::default());
         family
     }
 
@@ -148,7 +151,7 @@ impl FamilyModel {
         }
     }
 
-    pub fn configure(&mut self, options: &Options, now: Millis) {
+    pub fn configure(&mut self, options: &Options, times: Times) {
         let old = self.settings;
         self.settings = self.settings_after(options);
         if let Some(Style::Fifo { max_bytes, max_age }) = self.settings.style {
@@ -158,10 +161,11 @@ impl FamilyModel {
             return;
         }
         self.has_had_ttl = true;
-        self.expired_through = self.expired_through.max(old.ttl.and_then(|ttl| now.checked_sub(ttl)));
+        self.expired_through = self.expired_through.max(old.ttl.and_then(|ttl| times.trusted.checked_sub(ttl)));
+        self.ttl_changed_at = self.ttl_changed_at.max(times.now);
         let items = self.cells.values_mut().flat_map(|cell| cell.value.iter_mut().chain(&mut cell.operands));
         for item in items.filter(|item| item.stamp == Stamp::Timeless) {
-            item.stamp = Stamp::Written(Timestamp::from_millis(now));
+            item.stamp = Stamp::Written(Timestamp::from_millis(self.ttl_changed_at));
         }
     }
 
@@ -182,7 +186,8 @@ impl FamilyModel {
 
     /// A family with the same options and no past.
     pub fn emptied(&self) -> Self {
-        Self { expired_through: None, has_had_ttl: self.ttl().is_some(), cells: BTreeMap::new(), ..*self }
+        let has_had_ttl = self.ttl().is_some();
+        Self { expired_through: None, ttl_changed_at: 0, has_had_ttl, cells: BTreeMap::new(), ..*self }
     }
 
     /// Takes in what is alive in `source` at `now`, and within all of `ranges`.
@@ -197,6 +202,10 @@ impl FamilyModel {
     /// How many values and operands have not expired.
     pub fn live_items(&self, now: Millis) -> usize {
         self.live_cells(now).map(|(_, cell)| cell.value.iter().count() + cell.operands.len()).sum()
+    }
+
+    pub fn has_perishable_data(&self, now: Millis) -> bool {
+        !self.is_lossy && self.entries(now).any(|entry| self.has_expired(entry.stamp, Millis::MAX))
     }
 
     fn live_cells(&self, now: Millis) -> impl Iterator<Item = (&Rank, Cell)> {

@@ -4,12 +4,14 @@
 
 mod cursor;
 mod family;
+mod time;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use self::cursor::CursorModel;
 pub(crate) use self::family::{Entry, FamilyModel, Item, Mutation};
+pub(crate) use self::time::{PROBATION, Times};
 use crate::workload::{FamilyNo, FamilySpec, Millis, Options, Slot};
 
 pub(crate) type Writes = Vec<(FamilyNo, Mutation)>;
@@ -19,8 +21,8 @@ pub(crate) type Writes = Vec<(FamilyNo, Mutation)>;
 pub(crate) struct Model {
     pub families: BTreeMap<FamilyNo, Arc<FamilyModel>>,
     pub prepared: BTreeMap<Slot, Arc<Writes>>,
-    pub now: Millis,
-    /// A database that holds this state must have at least this time, even after a crash.
+    pub times: Times,
+    /// A database that holds this state must trust at least this time, even after a crash.
     pub time_floor: Millis,
 }
 
@@ -44,16 +46,16 @@ pub(crate) enum Phase {
 /// What was read from a database.
 #[derive(Debug, Default)]
 pub(crate) struct Contents {
-    pub now: Millis,
+    pub times: Times,
     /// Known only just after an open for writing.
     pub prepared: Option<Vec<Slot>>,
     pub families: BTreeMap<FamilyNo, (Option<Millis>, Vec<Entry>)>,
 }
 
 impl Model {
-    /// Applies a change that was made at `time`. Returns `None` if it needs a family that is not there.
-    pub fn apply(&mut self, change: &Change, time: Millis) -> Option<()> {
-        self.now = self.now.max(time);
+    /// Applies a change that was made at `times`. Returns `None` if it needs a family that is not there.
+    pub fn apply(&mut self, change: &Change, times: Times) -> Option<()> {
+        self.times = self.times.max(times);
         match change {
             Change::Commit { writes, advance, phase } => {
                 match phase {
@@ -63,20 +65,16 @@ impl Model {
                 }
                 self.time_floor = self.time_floor.max(advance.unwrap_or(0));
                 for (family, mutation) in writes {
-                    let family = Arc::make_mut(self.families.get_mut(family)?);
-                    family.apply(mutation);
-                    if family.ttl().is_some() {
-                        self.time_floor = self.time_floor.max(time);
-                    }
+                    Arc::make_mut(self.families.get_mut(family)?).apply(mutation);
                 }
             }
             Change::Create(family, spec) => _ = self.families.insert(*family, Arc::new(FamilyModel::new(spec))),
             Change::Configure(family, options) => {
                 let family = Arc::make_mut(self.families.get_mut(family)?);
                 if options.ttl.is_some_and(|ttl| ttl != family.ttl()) {
-                    self.time_floor = self.time_floor.max(time);
+                    self.time_floor = self.time_floor.max(times.trusted);
                 }
-                family.configure(options, time);
+                family.configure(options, times);
             }
             Change::Drop(family) => {
                 self.families.remove(family);
@@ -88,10 +86,15 @@ impl Model {
         Some(())
     }
 
-    /// After a clean close, nothing that has expired may return, whatever the clock says.
+    /// After a clean close, nothing that has expired by the trusted time may return, whatever the clock says.
     pub fn close(&mut self) {
-        let floors = self.families.values().map(|family| family.time_needed(self.now));
+        let floors = self.families.values().map(|family| family.time_needed(self.times.trusted));
         self.time_floor = floors.fold(self.time_floor, Millis::max);
+    }
+
+    /// Whether an entry that is alive at `time` will expire.
+    pub fn has_perishable_data(&self, time: Millis) -> bool {
+        self.families.values().any(|family| family.has_perishable_data(time))
     }
 
     /// Whether this is a state that reads as `contents`, at their time.
@@ -99,7 +102,7 @@ impl Model {
         self.families.keys().eq(contents.families.keys())
             && self.has_prepared_of(contents)
             && (self.families.values().zip(contents.families.values()))
-                .all(|(family, (ttl, entries))| family.ttl() == *ttl && family.explains(entries, contents.now))
+                .all(|(family, (ttl, entries))| family.ttl() == *ttl && family.explains(entries, contents.times.now))
     }
 
     fn has_prepared_of(&self, contents: &Contents) -> bool {
@@ -118,14 +121,17 @@ impl Model {
             if family.ttl() != *ttl {
                 return format!("family {number} has the TTL {ttl:?}, not {:?}", family.ttl());
             }
-            if !family.explains(entries, contents.now) {
+            if !family.explains(entries, contents.times.now) {
                 return format!(
                     "at {}, family {number} has {}",
-                    contents.now,
-                    family.difference(entries, contents.now)
+                    contents.times.now,
+                    family.difference(entries, contents.times.now)
                 );
             }
         }
-        format!("the time is {}, where it was {} and must be at least {}", contents.now, self.now, self.time_floor)
+        format!(
+            "the time is {:?}, where it was {:?} and must be at least {}",
+            contents.times, self.times, self.time_floor
+        )
     }
 }

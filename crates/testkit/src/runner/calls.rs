@@ -1,24 +1,14 @@
-//! What surrounds every call: judging its error, following the time, and recording what it did and promised.
+//! What surrounds every call: judging its error, and recording what it did and promised.
 
 use std::sync::Arc;
 
 use ebbdb::{Db, Error, ErrorKind};
-use ebbdb_base::Clock;
 
 use super::reads::contents;
-use super::{Halt, Runner, Step, ensure, ensure_same};
-use crate::World;
+use super::{Halt, Runner, Step};
+use crate::Failure;
 use crate::history::{Event, Promise, Route};
-use crate::model::Change;
-use crate::workload::Millis;
-
-/// A step forward of the wall clock by more than this is not believed at once.
-const TRUSTED_STEP_MAX: Millis = 60_000;
-const STEP_PROBATION: Millis = 5 * 60_000;
-
-pub(crate) fn wall(world: &World) -> Millis {
-    world.clock.wall().as_millis() as Millis
-}
+use crate::model::{Change, Times};
 
 /// Where the file system was when a call began.
 #[derive(Clone, Copy)]
@@ -44,16 +34,20 @@ impl Runner {
         })
     }
 
-    /// Any other may also fail once a fault, other than a full disk, has stopped the database.
+    /// Any other may also fail once a fault that is no shortage has stopped the database, or while the disk that
+    /// refused earlier work is still full.
     pub(super) fn judge_write<T>(&self, start: Start, result: ebbdb::Result<T>) -> Step<T> {
-        let is_excused = |error: &Error| {
-            error.kind() == ErrorKind::Stopped
-                && self.world.fs.faults_fired() > self.faults_at_open
-                && error.io_kind().is_some_and(|cause| cause != std::io::ErrorKind::StorageFull)
-        };
-        if result.as_ref().is_err_and(is_excused) {
-            self.is_stopped.set(true);
-            return Err(Halt::Failed);
+        match &result {
+            Err(error) if self.has_litter() && error.kind() == ErrorKind::Stopped && is_device_error(error) => {
+                self.is_stopped.set(true);
+                return Err(Halt::Failed);
+            }
+            Err(error)
+                if self.has_litter() && error.kind() == ErrorKind::NoSpace && self.world.fs.capacity().is_some() =>
+            {
+                return Err(Halt::Failed);
+            }
+            _ => {}
         }
         self.judge_read(start, result)
     }
@@ -79,20 +73,20 @@ impl Runner {
     ) -> Step {
         let ops = start.op..self.world.fs.op_count();
         let advance = if let Change::Commit { advance, .. } = change { advance } else { None };
-        let time = self.model.now.max(advance.unwrap_or(0));
-        let mut event = Event { change: Arc::new(change), route, time, is_doubtful: false };
+        let times = advance.map_or(self.model.times, Times::at);
+        let mut event = Event { change: Arc::new(change), route, times, is_doubtful: false };
         let verdict = self.judge_write(start, result);
         if verdict.is_ok() {
-            self.model.apply(&event.change, time).expect("the runner creates a family before it uses one");
+            self.model.apply(&event.change, times).expect("the runner creates a family before it uses one");
             self.history.note(ops.clone(), event);
             self.history.promise(ops, promise, &self.model);
             return self.follow_time();
         }
         let found = self.world.fs.without_faults(|| contents(self.db())).map_err(|error| unexcused(&error))?;
         let mut changed = self.model.clone();
-        changed.apply(&event.change, time);
+        changed.apply(&event.change, times);
         let [is_absent, is_present] =
-            [&self.model, &changed].map(|model| model.now == found.now && model.explains(&found));
+            [&self.model, &changed].map(|model| model.times == found.times && model.explains(&found));
         event.is_doubtful = is_absent;
         self.history.note(ops, event);
         match (is_absent, is_present) {
@@ -105,47 +99,10 @@ impl Runner {
         }
         verdict
     }
+}
 
-    /// Checks the database's time, and takes it up. The system's moves by itself only to follow the wall clock forward.
-    pub(super) fn follow_time(&mut self) -> Step {
-        let now = self.db().now().as_millis();
-        if self.setup.has_event_time {
-            return ensure_same("event time", now, self.model.now);
-        }
-        let (before, wall) = (self.model.now, wall(&self.world));
-        let monotonic = self.world.clock.monotonic().as_millis() as Millis;
-        let is_far_behind = wall > before + TRUSTED_STEP_MAX;
-        if is_far_behind {
-            self.far_behind_since.get_or_insert(monotonic);
-        }
-        if now != before {
-            let has_lasted = self.far_behind_since.take().is_some_and(|since| monotonic >= since + STEP_PROBATION);
-            ensure(now == wall && now > before && (has_lasted || !is_far_behind), || {
-                format!("the time went from {before} to {now}, with the wall clock at {wall}")
-            })?;
-        }
-        self.model.now = now;
-        self.history.latest_time = self.history.latest_time.max(now);
-        Ok(())
-    }
-
-    /// As [`follow_time`](Self::follow_time), between a call and its [conclusion](Self::conclude).
-    pub(super) fn follow_system_time(&mut self) -> Step {
-        if self.setup.has_event_time { Ok(()) } else { self.follow_time() }
-    }
-
-    pub(super) fn wait(&mut self, millis: Millis) -> Step {
-        self.world.clock.advance(std::time::Duration::from_millis(millis));
-        if !self.setup.has_event_time {
-            self.model.now += millis;
-        }
-        self.follow_time()
-    }
-
-    pub(super) fn step_clock(&mut self, millis: i64) -> Step {
-        self.world.clock.step_wall(millis);
-        self.follow_time()
-    }
+fn is_device_error(error: &Error) -> bool {
+    error.to_string().contains(&std::io::Error::from(Failure::Io).to_string())
 }
 
 pub(super) fn unexcused(error: &Error) -> Halt {

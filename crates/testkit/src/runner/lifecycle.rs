@@ -2,10 +2,10 @@
 
 use ebbdb::Db;
 
-use super::calls::{unexcused, wall};
+use super::calls::unexcused;
 use super::plugins::builder;
 use super::reads::contents;
-use super::{Halt, Runner, Step, Violation, ensure, ensure_same};
+use super::{Halt, Runner, Step, Violation, ensure, ensure_same, wall};
 use crate::history::{History, Promise, Verdict};
 use crate::model::Contents;
 use crate::workload::Opening;
@@ -56,9 +56,9 @@ impl Runner {
         let verdict = self.history.identify(&found, wall(&self.world)).map_err(Halt::Wrong)?;
         let Verdict::Is(model) = verdict else { return Err(Halt::Undecided) };
         self.history.recovered(ops, model.clone());
-        (self.model, self.far_behind_since) = (model, None);
+        self.model = model;
         self.resume_prepared()?;
-        self.follow_time()
+        self.watch_clock()
     }
 
     pub(super) fn reopen(&mut self, opening: &Opening) -> Step {

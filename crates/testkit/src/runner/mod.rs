@@ -5,6 +5,7 @@ mod jitter;
 mod lifecycle;
 mod plugins;
 mod reads;
+mod time;
 mod transactions;
 mod upkeep;
 mod writes;
@@ -16,17 +17,18 @@ use std::fmt;
 use bytes::Bytes;
 use ebbdb::{Db, Lock, Snapshot, Style};
 
-pub(crate) use self::calls::wall;
 use self::jitter::JitterProbe;
 pub(crate) use self::lifecycle::{PATH, check_recovery};
 pub(crate) use self::plugins::builder;
 use self::reads::HeldCursor;
 pub(crate) use self::reads::contents;
+use self::time::ClockWatch;
+pub(crate) use self::time::wall;
 use self::transactions::HeldTransaction;
 use crate::World;
 use crate::history::{History, Promise};
 use crate::model::Model;
-use crate::workload::{Case, FamilyNo, Millis, Op, Setup, Slot};
+use crate::workload::{Case, FamilyNo, Op, Setup, Slot};
 
 /// Something that the engine did and must not.
 #[derive(Clone, PartialEq, Eq)]
@@ -124,8 +126,7 @@ pub struct Runner {
     /// How many faults had fired when the database was opened.
     faults_at_open: u64,
     is_stopped: Cell<bool>,
-    /// Since when, by the monotonic clock, the wall clock has been far ahead of the database's time.
-    far_behind_since: Option<Millis>,
+    clock: ClockWatch,
     queued_keys: u32,
     jitter: JitterProbe,
     /// Whether checkpoints may keep tables on the disk that the database no longer has.
@@ -154,7 +155,7 @@ impl Runner {
             db: None,
             faults_at_open: 0,
             is_stopped: Cell::new(false),
-            far_behind_since: None,
+            clock: ClockWatch::default(),
             queued_keys: 0,
             jitter: JitterProbe::default(),
             has_pins: false,

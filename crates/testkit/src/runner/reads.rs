@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use ebbdb::{Comparator, Cursor, Db, Family, Reader, Snapshot};
 
 use super::{Halt, Runner, Step, ensure, ensure_same};
-use crate::model::{Contents, CursorModel, Entry, FamilyModel, Model};
+use crate::model::{Contents, CursorModel, Entry, FamilyModel, Model, Times};
 use crate::workload::{FamilyNo, Millis, Move, Order, Read, Scope, Slot};
 
 pub(super) struct HeldCursor {
@@ -24,28 +25,29 @@ pub(super) struct Source {
     now: Millis,
 }
 
-fn entry_at(cursor: &Cursor, order: Order) -> Option<Entry> {
+fn entry_at(cursor: &Cursor, order: Order, lead: Millis) -> Option<Entry> {
     let ((key, value), stamp) = cursor.entry().zip(cursor.stamp())?;
+    let stamp = stamp.map_time(|time| time.plus(Duration::from_millis(lead)));
     Some(Entry { rank: order.rank(Bytes::copy_from_slice(key)), value: Bytes::copy_from_slice(value), stamp })
 }
 
-fn scan(reader: &Reader, order: Order) -> ebbdb::Result<Vec<Entry>> {
+fn scan(reader: &Reader, order: Order, lead: Millis) -> ebbdb::Result<Vec<Entry>> {
     let (mut cursor, mut entries) = (reader.cursor(..), Vec::new());
     while cursor.next()?.is_some() {
-        entries.extend(entry_at(&cursor, order));
+        entries.extend(entry_at(&cursor, order, lead));
     }
     Ok(entries)
 }
 
 /// Reads all of a database.
 pub(crate) fn contents(db: &Db) -> ebbdb::Result<Contents> {
-    let mut contents = Contents { now: db.now().as_millis(), ..Contents::default() };
+    let mut contents = Contents { times: Times::of(db), ..Contents::default() };
     for family in db.families() {
         let stats = family.stats()?;
         let order = [Order::Reversed, Order::Caseless].into_iter().find(|order| order.name() == stats.comparator);
         let number = family.name().parse().expect("families are named by their numbers");
         let ttl = stats.ttl.map(|ttl| ttl.as_millis() as Millis);
-        contents.families.insert(number, (ttl, scan(&family, order.unwrap_or_default())?));
+        contents.families.insert(number, (ttl, scan(&family, order.unwrap_or_default(), contents.times.lead)?));
     }
     Ok(contents)
 }
@@ -86,7 +88,7 @@ impl Runner {
     pub(super) fn source_at(&self, family: &Family, number: FamilyNo, then: Option<(&Snapshot, &Model)>) -> Source {
         let present = &self.model.families[&number];
         let Some((snapshot, then)) = then else {
-            return Source { reader: Reader::clone(family), model: present.clone(), now: self.model.now };
+            return Source { reader: Reader::clone(family), model: present.clone(), now: self.model.times.now };
         };
         // A family that was created since reads as empty, and FIFO spares no snapshot.
         let mut model = then.families.get(&number).cloned().unwrap_or_default();
@@ -94,7 +96,7 @@ impl Runner {
             let model = Arc::make_mut(&mut model);
             (model.order, model.operator, model.is_lossy) = (present.order, present.operator, present.is_lossy);
         }
-        Source { reader: snapshot.read(family), model, now: then.now }
+        Source { reader: snapshot.read(family), model, now: then.times.now }
     }
 
     pub(super) fn read(&mut self, family: FamilyNo, snapshot: Option<Slot>, read: &Read) -> Step {
@@ -124,7 +126,7 @@ impl Runner {
     }
 
     fn check_scan(&self, Source { reader, model, now }: &Source) -> Step {
-        let found = self.judge_read(self.start(), scan(reader, model.order))?;
+        let found = self.judge_read(self.start(), scan(reader, model.order, self.model.times.lead))?;
         ensure(model.explains(&found, *now), || format!("a scan at {now} gave {}", model.difference(&found, *now)))
     }
 
@@ -168,7 +170,7 @@ impl Runner {
             match self.judge_read(start, moved.map(|entry| entry.is_some())) {
                 Err(Halt::Failed) => {}
                 has_entry => {
-                    let found = entry_at(cursor, model.order);
+                    let found = entry_at(cursor, model.order, self.model.times.lead);
                     ensure_same(movement, has_entry?, found.is_some())?;
                     ensure_same(movement, found.as_ref(), model.go(movement))?;
                 }
@@ -199,7 +201,7 @@ impl Runner {
 
     pub(super) fn snapshot(&mut self, slot: Slot) -> Step {
         let snapshot = self.db().snapshot();
-        ensure_same("a snapshot's time", snapshot.time().as_millis(), self.model.now)?;
+        ensure_same("a snapshot's time", snapshot.time().as_millis() + self.model.times.lead, self.model.times.now)?;
         self.snapshots.insert(slot, (snapshot, self.model.clone()));
         Ok(())
     }

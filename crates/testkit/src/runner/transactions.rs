@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use ebbdb::{Conflict, Durability, Lock, Stamp, Transaction, TransactionOptions};
 
-use super::calls::unexcused;
+use super::calls::{Start, unexcused};
 use super::writes::{route_and_promise, submit};
 use super::{Halt, Runner, Step, ensure, ensure_same};
 use crate::model::{FamilyModel, Item, Model, Mutation, Phase, Writes};
@@ -123,9 +123,10 @@ impl Runner {
             }
             TransactionStep::Write(_, Write::DeleteRange(_)) | TransactionStep::Drop => Ok(()),
             TransactionStep::Write(number, write) => {
-                let (family, mutation) = (self.family(*number)?, self.mutation(*number, write, self.model.now));
+                let (family, mutation) = (self.family(*number)?, self.mutation(*number, write, self.model.times.now));
                 let key = mutation.key().expect("it is no range delete");
-                let act = |handle: &mut Transaction| submit!(handle, write, &mutation, _ => Ok(()), &family);
+                let given = self.as_given(&mutation);
+                let act = |handle: &mut Transaction| submit!(handle, write, given, _ => Ok(()), &family);
                 if self.claim(held, *number, key, Lock::Exclusive, act)? {
                     held.writes.push((*number, mutation));
                 }
@@ -161,6 +162,8 @@ impl Runner {
     }
 
     fn start_over(&mut self, slot: Slot, held: &mut HeldTransaction) -> Step {
+        // A commit that is refused may have waited for background work, which follows the clock.
+        self.follow_time()?;
         self.prepared_locks.remove(&slot);
         held.began = self.model.clone();
         (held.writes, held.claims, held.savepoints, held.foreign) = Default::default();
@@ -226,7 +229,7 @@ impl Runner {
             let present = &self.model.families[family];
             let mut foreign = held.foreign[*foreign..].iter();
             let is_written = foreign.any(|(other, write)| other == family && write.touches(key, present.order));
-            let [old, new] = [then, present].map(|model| model.get(key, self.model.now).map(|entry| entry.value));
+            let [old, new] = [then, present].map(|model| model.get(key, self.model.times.now).map(|entry| entry.value));
             may |= is_written;
             must |= is_written && new.is_some() && old != new && !present.is_lossy;
             must |= is_written && old.is_some() && new.is_none() && !present.is_lossy && !present.has_had_ttl;
@@ -242,8 +245,9 @@ impl Runner {
         let (start, result, route) = (self.start(), held.handle.commit(durability), route_and_promise(durability));
         let writes = std::mem::take(&mut held.writes);
         let watched = held.claims.iter().filter(|_| !held.isolation.takes_locks);
-        if !held.isolation.takes_locks && self.meets_a_lock(&writes) {
-            self.expect_lock_timeout(result)?;
+        let is_changed = result.as_ref().is_err_and(|error| error.conflict() == Some(Conflict::Changed));
+        if !held.isolation.takes_locks && self.meets_a_lock(&writes) && !is_changed {
+            self.expect_lock_timeout(start, result)?;
         } else if let Some(result) = self.judge_conflict(held, watched, result)? {
             match phase {
                 Phase::Only if writes.is_empty() => self.judge_read(start, result)?,
@@ -271,8 +275,12 @@ impl Runner {
             .any(|(family, write)| write.key().is_some_and(|key| self.is_locked(*family, key, Lock::Exclusive)))
     }
 
-    pub(super) fn expect_lock_timeout(&self, result: ebbdb::Result<()>) -> Step {
-        ensure(conflict_in(result, Conflict::LockTimeout)?.is_none(), || "a write went past a lock".to_owned())
+    /// A fault may strike the write before it comes to the lock. It has changed nothing either way.
+    pub(super) fn expect_lock_timeout(&mut self, start: Start, result: ebbdb::Result<()>) -> Step {
+        self.follow_time()?;
+        let Some(result) = conflict_in(result, Conflict::LockTimeout)? else { return Ok(()) };
+        self.judge_write(start, result)?;
+        Err(Halt::Wrong("a write went past a lock".to_owned()))
     }
 
     /// Tells the open transactions of a commit, or gives them up if its outcome is unknown.

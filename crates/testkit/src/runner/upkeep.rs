@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ebbdb::{Db, ErrorKind, Family};
+use ebbdb::{Db, Error, ErrorKind, Family};
 
-use super::calls::{unexcused, wall};
+use super::calls::unexcused;
 use super::{Runner, Step, ensure, ensure_same};
 use crate::history::{Promise, Route};
 use crate::model::Change;
@@ -58,7 +58,14 @@ impl Runner {
         let start = self.start();
         let result = call(&options);
         self.follow_system_time()?;
-        self.conclude(start, result, Change::Configure(number, options), route, Promise::Everything)
+        // A change that goes by itself does not wait for a flush that lacks room.
+        let is_flushed =
+            route == Route::Flush || self.world.fs.capacity().is_none() && self.start().faults == start.faults;
+        let promise = if is_flushed { Promise::Everything } else { Promise::Nothing };
+        let (ttl, is_refused) = (self.model.families[&number].ttl(), result.as_ref().is_err_and(Error::is_passing));
+        let concluded = self.conclude(start, result, Change::Configure(number, options), route, promise);
+        ensure(!is_refused || self.model.families[&number].ttl() == ttl, || "a refused call changed a TTL".to_owned())?;
+        concluded
     }
 
     pub(super) fn drop_family(&mut self, number: FamilyNo) -> Step {
@@ -84,7 +91,11 @@ impl Runner {
         // Short of room, the change of TTL does not wait for the commits before it.
         let route = if self.world.fs.may_fail() { Route::Direct } else { Route::Flush };
         let options = Options { ttl: ttl.map(Some), ..Options::default() };
-        self.change_options(number, &options, route, |_| family.reclaim(ttl.map(Duration::from_millis), |_| {}))
+        let reclaim = |_: &Options| family.reclaim(ttl.map(Duration::from_millis), |_| {});
+        self.clock.is_vouched_for = true;
+        let reclaimed = self.change_options(number, &options, route, reclaim);
+        self.clock.is_vouched_for = false;
+        reclaimed
     }
 
     pub(super) fn step(&mut self, count: u8, step: fn(&Db) -> bool) -> Step {
@@ -102,8 +113,7 @@ impl Runner {
         ensure(has_rested, || format!("background work has not come to rest in {steps_max} steps"))?;
         self.call(Promise::Nothing, Db::settle)?;
 
-        let is_behind = !self.setup.has_event_time && self.model.now < wall(&self.world);
-        ensure(!is_behind || self.db().doubted_clock_step().is_some(), || "a clock step went unnoticed".to_owned())?;
+        self.check_clock_is_noticed()?;
         if self.cursors.is_empty() && !self.has_pins && !self.has_litter() {
             let files = self.world.fs.files();
             let on_disk = files.iter().filter(|path| path.extension().is_some_and(|end| end == "sst")).count();

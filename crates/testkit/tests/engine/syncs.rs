@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use ebbdb_testkit::{CheckpointSimulation, Simulation, SyncSite, Violation};
 
 const SEEDS_MAX: u64 = 300;
-const CALLS: [&str; 3] = [".sync()", ".sync_dir(", ".sync_through("];
+const CALLS: [&str; 4] = [".sync()", ".sync_again(", ".sync_dir(", ".sync_through("];
 /// The others reach a database's files only through the engine's API, or are the simulation itself.
 const ENGINE_CRATES: [&str; 9] =
     ["base", "ratelimit", "memtable", "wal", "sst", "manifest", "compaction", "checkpoint", "ebbdb"];
@@ -58,6 +58,8 @@ fn scan_module(file: &Path, sites: &mut BTreeSet<Place>) {
         if after("fn").is_some() {
             tracks_caller = attributes.contains("track_caller");
         }
+        // The commit pipeline has a method of the same name, which is no call to a file.
+        let line = line.replace("pipeline.sync()", "");
         if !tracks_caller && CALLS.iter().any(|call| line.contains(call)) {
             sites.insert((file.to_owned(), number));
         }
