@@ -37,6 +37,9 @@ impl Runner {
     /// Any other may also fail once a fault that is no shortage has stopped the database, or while the disk that
     /// refused earlier work is still full.
     pub(super) fn judge_write<T>(&self, start: Start, result: ebbdb::Result<T>) -> Step<T> {
+        if let Err(error) = &result {
+            self.last_error.replace(Some(error.clone()));
+        }
         match &result {
             Err(error) if self.has_litter() && error.kind() == ErrorKind::Stopped && is_device_error(error) => {
                 self.is_stopped.set(true);

@@ -10,7 +10,7 @@ mod transactions;
 mod upkeep;
 mod writes;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -126,6 +126,8 @@ pub struct Runner {
     /// How many faults had fired when the database was opened.
     faults_at_open: u64,
     is_stopped: Cell<bool>,
+    /// The error of the last call that failed.
+    pub(crate) last_error: RefCell<Option<ebbdb::Error>>,
     clock: ClockWatch,
     queued_keys: u32,
     jitter: JitterProbe,
@@ -155,6 +157,7 @@ impl Runner {
             db: None,
             faults_at_open: 0,
             is_stopped: Cell::new(false),
+            last_error: RefCell::default(),
             clock: ClockWatch::default(),
             queued_keys: 0,
             jitter: JitterProbe::default(),

@@ -14,6 +14,7 @@ const FAULTS_PER_AFTERMATH: usize = 8;
 const AFTERMATH_OPS: [usize; 3] = [3, 10, 40];
 /// Each recovery reads the whole database, so one that is larger than this is crashed ever less often.
 const EXHAUSTIVE_BYTES_MAX: u64 = 48 << 10;
+const SPARSE_ONE_IN: usize = 25;
 
 /// A machine as a crash left it, just before a file operation.
 pub(crate) struct Image {
@@ -51,6 +52,8 @@ pub(crate) enum Exposure {
     OneKind,
     /// As that, but only for a while after some faults. Before those, the run is like one with none.
     AfterFaults,
+    /// One, of any kind, before a few of them, however large the database is.
+    Sparse,
 }
 
 pub(crate) struct Camera(Arc<Mutex<Film>>);
@@ -90,7 +93,8 @@ impl Film {
             let Some(left) = self.shots_left.checked_sub(1) else { return };
             self.shots_left = left;
         }
-        if !self.rng.one_in((1 + world.fs.used_bytes() / EXHAUSTIVE_BYTES_MAX).pow(2) as usize) {
+        let by_size = (1 + world.fs.used_bytes() / EXHAUSTIVE_BYTES_MAX).pow(2) as usize;
+        if !self.rng.one_in(if self.exposure == Exposure::Sparse { SPARSE_ONE_IN } else { by_size }) {
             return;
         }
         let some = Survival::Seeded(self.rng.next_u64());

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod faults;
+mod full_disk;
 mod tally;
 
 use std::fmt;
@@ -25,6 +26,8 @@ const FILE_OPS_MAX: u64 = 100_000;
 const RESUMED_ONE_IN: usize = 100;
 const RESUMED_OPS: usize = 8;
 const CRASHES_IN_A_CHAIN_MAX: usize = 3;
+/// One seed in so many also deletes on a full disk.
+const SEEDS_PER_FULL_DISK: u64 = 4;
 
 /// All that decides a simulation: the same one always does the same.
 ///
@@ -71,13 +74,8 @@ impl Simulation {
     fn run_here(&self) -> Result<Tally, Violation> {
         let (mut tally, mut file_ops) = (Tally::default(), 0);
         for run in 0..=FAULTY_RUNS {
-            let rng = Rng::new(self.seed).branch(run + 1);
-            let world = World::new(rng.branch(0).next_u64());
-            if let Some(site) = self.omitted_sync {
-                world.fs.omit_syncs(move |op| op.site == Some(site));
-            }
-            let history = History::new(self.case.setup.has_event_time);
-            let life = Life { world: world.clone(), rng, crashes: 0, has_faults: run > 0 };
+            let (life, history) = (self.life(run, run > 0), History::new(self.case.setup.has_event_time));
+            let world = life.world.clone();
             let ran = life.live(self.case.setup.clone(), history, &self.case.ops, &mut tally);
             ran.map_err(|violation| violation.during(format_args!("run {run}")))?;
             tally.sync_sites.extend(world.fs.sync_sites());
@@ -86,7 +84,20 @@ impl Simulation {
                 break;
             }
         }
+        if self.seed.is_multiple_of(SEEDS_PER_FULL_DISK) {
+            let lived = self.life(FAULTY_RUNS + 1, false).live_on_full_disk(&self.case.setup, &mut tally);
+            lived.map_err(|violation| violation.during("on a full disk"))?;
+        }
         Ok(tally)
+    }
+
+    fn life(&self, run: u64, has_faults: bool) -> Life {
+        let rng = Rng::new(self.seed).branch(run + 1);
+        let world = World::new(rng.branch(0).next_u64());
+        if let Some(site) = self.omitted_sync {
+            world.fs.omit_syncs(move |op| op.site == Some(site));
+        }
+        Life { world, rng, crashes: 0, has_faults }
     }
 }
 

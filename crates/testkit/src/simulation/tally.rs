@@ -21,6 +21,8 @@ pub struct Tally {
     pub chained_crashes: u64,
     /// Crash points with an expiring family of each style.
     pub expiring_styles: BTreeMap<&'static str, u64>,
+    /// How often each of the rarer things happened.
+    pub happenings: BTreeMap<&'static str, u64>,
     /// Recovered databases that were written to.
     pub resumed: u64,
     /// Operations that a fault made fail.
@@ -49,6 +51,10 @@ impl Tally {
         self.crash_points() + self.fault_points()
     }
 
+    pub(super) fn count(&mut self, what: &'static str) {
+        *self.happenings.entry(what).or_default() += 1;
+    }
+
     pub(super) fn count_crash(&mut self, image: &Image, earlier_crashes: usize, styles: impl Iterator<Item = Style>) {
         let kind = if image.crash == Crash::Process { "of the process" } else { "power cuts" };
         *self.crashes.entry(kind).or_default() += 1;
@@ -72,8 +78,10 @@ impl Tally {
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
-        let counts = [&mut self.crashes, &mut self.faults, &mut self.expiring_styles];
-        for (sums, more) in counts.into_iter().zip([other.crashes, other.faults, other.expiring_styles]) {
+        let counts = [&mut self.crashes, &mut self.faults, &mut self.expiring_styles, &mut self.happenings];
+        for (sums, more) in
+            counts.into_iter().zip([other.crashes, other.faults, other.expiring_styles, other.happenings])
+        {
             more.into_iter().for_each(|(kind, count)| *sums.entry(kind).or_default() += count);
         }
         self.chained_crashes += other.chained_crashes;
@@ -96,6 +104,7 @@ impl fmt::Display for Tally {
         writeln!(f, "  recovered and then written to: {}", self.resumed)?;
         writeln!(f, "{} fault points: {}", self.fault_points(), list(&self.faults))?;
         writeln!(f, "  operations that failed: {}", self.failed_calls)?;
+        self.happenings.iter().try_for_each(|(what, count)| writeln!(f, "{count} {what}"))?;
         write!(f, "{} runs ended early, in one of several allowed states that read alike", self.undecided)
     }
 }
