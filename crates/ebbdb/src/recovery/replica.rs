@@ -75,7 +75,7 @@ impl Replica {
             })?;
             self.replay_on(&recoverer, &mut state.replay, logs)?;
         } else {
-            state.replay = self.rebuild(&recoverer, files)?;
+            state.replay = self.rebuild(&recoverer, files, &state.replay)?;
         }
         state.manifest = stamp;
         Ok(())
@@ -100,14 +100,15 @@ impl Replica {
     }
 
     /// Starts over from the tables, which is needed once for each flush and for each change to a family.
-    fn rebuild(&self, recoverer: &Recoverer<'_>, files: OpenFiles) -> Result<Replay> {
+    fn rebuild(&self, recoverer: &Recoverer<'_>, files: OpenFiles, earlier: &Replay) -> Result<Replay> {
         let timeline = &self.context.timeline;
         let Recovered { catalog, families, mut replay, visible } = recoverer.recover(files, timeline)?;
-        if catalog.id != self.versions.id || visible < timeline.visible() {
+        if catalog.id != self.versions.id || replay.seq < earlier.seq {
             let message = "the database has been replaced, or has lost commits in a power cut: open it again";
             return Err(Error::new(ErrorKind::Stopped, message).in_file(&self.context.dir.path));
         }
-        let reached = Moment { seq: visible, time: replay.time };
+        // The last number that readers have seen may be that of a change to a family which has since been dropped.
+        let reached = Moment { seq: visible.max(timeline.visible()), time: replay.time };
         let adopt = |fresh: &Arc<FamilyState>| {
             let Some(family) = self.versions.families.get(fresh.id) else { return Ok(fresh.clone()) };
             let new = SuperVersion::clone(&*fresh.shared_view()?);
