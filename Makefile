@@ -8,7 +8,7 @@ ARGS ?=
 bench bench-checkpoint bench-budget bench-state bench-import: PEERS ?= 1
 peers = $(if $(filter-out 0,$(PEERS)),--features peers)
 
-.PHONY: demo test test-s3 simulate kills lint lint-s3 lint-benches lint-fuzz doc
+.PHONY: demo test test-s3 simulate stress kills lint lint-s3 lint-benches lint-fuzz doc
 .PHONY: bench bench-compaction bench-checkpoint bench-budget bench-state bench-import bench-cli
 
 # Loads, reads and checks a few million entries, with their speed. Then a job checkpoints, is killed, and is restored.
@@ -57,6 +57,11 @@ CHECKPOINT_POINTS ?= 400000
 SEED ?= 0
 simulate:
 	$(CARGO) run --release --locked -p ebbdb-testkit --bin simulate -- $(POINTS) $(CHECKPOINT_POINTS) $(SEED)
+
+# Runs real threads against a model for STRESS_SECONDS, in a temporary directory. `test` runs three seconds of it.
+STRESS_SECONDS ?= 300
+stress:
+	STRESS_SECONDS=$(STRESS_SECONDS) STRESS_SEED=$(SEED) $(CARGO) test --locked -p ebbdb-testkit --test stress -- --nocapture
 
 # Kills a real writer at random moments, and checks that nothing it acknowledged is lost.
 KILLS ?= 1000
