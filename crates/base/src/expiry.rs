@@ -16,6 +16,12 @@ pub struct Expiry {
 }
 
 impl Expiry {
+    /// Whether all that has expired by `other` has by this too.
+    #[inline]
+    pub fn is_as_late_as(&self, other: &Self) -> bool {
+        self.now >= other.now && self.horizon >= other.horizon && self.timeless_below >= other.timeless_below
+    }
+
     /// Whether a value or operand has expired.
     #[inline]
     pub fn has_expired(&self, stamp: Stamp, seq: SeqNo) -> bool {

@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ebbdb_base::{Direction, Edge, KeyOrder, Kind, SeqNo, Span, Timestamp};
+use ebbdb_base::{Direction, Edge, Expiry, KeyOrder, Kind, SeqNo, Span};
 use ebbdb_compaction::Lens;
 use parking_lot::Mutex;
 
@@ -38,7 +38,8 @@ struct State {
 struct DeadSpan {
     span: Span,
     seq: SeqNo,
-    time: Timestamp,
+    /// A later reader may take less to have expired, if a TTL was lengthened under a clock on probation.
+    expiry: Expiry,
 }
 
 impl DeadSpans {
@@ -65,7 +66,7 @@ impl DeadSpans {
             self.check_writes(&mut state, family);
         }
         let dead = &state.spans[state.position_of(key, order)?];
-        (dead.seq <= lens.seq && dead.time <= lens.expiry.now).then(|| direction.exit(&dead.span).clone())
+        (dead.seq <= lens.seq && lens.expiry.is_as_late_as(&dead.expiry)).then(|| direction.exit(&dead.span).clone())
     }
 
     /// Takes note that `lens` found nothing live in `span`, for which it walked `dead_keys`.
@@ -74,7 +75,7 @@ impl DeadSpans {
         self.check_writes(&mut state, family);
         // Loaded after that, so it has every write up to `state.checked`.
         let Ok(view) = family.view() else { return };
-        let dead = DeadSpan { span, seq: lens.seq, time: lens.expiry.now };
+        let dead = DeadSpan { span, seq: lens.seq, expiry: lens.expiry };
         let mut new = State { spans: vec![dead], checked: lens.seq, dead_keys };
         new.cut_out_writes(&view);
         for dead in new.spans {

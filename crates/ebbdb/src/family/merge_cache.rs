@@ -86,9 +86,7 @@ impl Merged {
     }
 
     fn step_for(&self, expiry: &Expiry) -> Option<&Part> {
-        let is_as_late = expiry.now >= self.expiry.now
-            && expiry.horizon >= self.expiry.horizon
-            && expiry.timeless_below >= self.expiry.timeless_below;
+        let is_as_late = expiry.is_as_late_as(&self.expiry);
         let values = &self.steps.values;
         values.get(values.partition_point(|step| step.oldest.has_ended(expiry))).filter(|_| is_as_late)
     }
