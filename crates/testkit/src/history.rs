@@ -63,6 +63,12 @@ pub(crate) enum Verdict {
     Undecided,
 }
 
+impl Verdict {
+    pub fn model(self) -> Option<Model> {
+        if let Self::Is(model) = self { Some(model) } else { None }
+    }
+}
+
 impl History {
     pub fn new(has_event_time: bool) -> Self {
         Self { facts: Vec::new(), has_event_time, latest: Times::default() }
@@ -116,12 +122,22 @@ impl History {
 
     /// Checks what was read from a database that was opened now, with the wall clock at `wall`.
     pub fn check(&self, contents: &Contents, wall: Millis) -> Result<(), String> {
-        let found = self.for_each_explanation(contents, wall, &mut |_| ControlFlow::Break(()));
+        let found = self.for_each_explanation(contents, Some(wall), &mut |_| ControlFlow::Break(()));
         if found.is_break() { Ok(()) } else { Err(self.complaint(contents)) }
     }
 
     /// As [`check`](Self::check), and says which state it is.
     pub fn identify(&self, contents: &Contents, wall: Millis) -> Result<Verdict, String> {
+        self.identify_at(contents, Some(wall))
+    }
+
+    /// As [`identify`](Self::identify), for a replica that has caught up. It has followed the clock by itself.
+    pub fn identify_replica(&self, contents: &Contents) -> Result<Verdict, String> {
+        self.identify_at(contents, None)
+    }
+
+    /// `wall` is the wall clock, if the database has just been opened.
+    fn identify_at(&self, contents: &Contents, wall: Option<Millis>) -> Result<Verdict, String> {
         let mut found: Option<Model> = None;
         let search = self.for_each_explanation(contents, wall, &mut |model| {
             let first = found.get_or_insert_with(|| model.clone());
@@ -154,12 +170,18 @@ impl History {
         )
     }
 
-    fn for_each_explanation(&self, contents: &Contents, wall: Millis, visit: &mut Visitor<'_>) -> ControlFlow<()> {
+    fn for_each_explanation(
+        &self,
+        contents: &Contents,
+        wall: Option<Millis>,
+        visit: &mut Visitor<'_>,
+    ) -> ControlFlow<()> {
         self.for_each_state(&mut |model| {
             let times = contents.times;
             let is_time_right = match self.has_event_time {
                 true => times.now <= model.times.now,
-                false => times.may_be_at_open(self.latest, wall, |time| model.has_perishable_data(time)),
+                false => wall
+                    .is_none_or(|wall| times.may_be_at_open(self.latest, wall, |time| model.has_perishable_data(time))),
             };
             if is_time_right && times.trusted >= model.time_floor && model.explains(contents) {
                 visit(model)

@@ -89,10 +89,11 @@ impl Job {
     }
 
     fn apply(&mut self, op: &Op) -> Result<(), Violation> {
-        if self.is_undecided {
+        // The job has a checkpointer of its own.
+        if self.is_undecided || matches!(op, Op::Upload) {
             return Ok(());
         }
-        if matches!(op, Op::Reopen(_)) {
+        if matches!(op, Op::Reopen(_) | Op::WrongClock(..)) {
             self.let_go()?;
             self.host.has_reused = false;
         }

@@ -44,7 +44,7 @@ pub(super) fn rescale(case: &Case, mut rng: Rng) -> Result<CheckpointTally, Viol
     // One range must mean the same in every family, and the databases must agree on their operators.
     let order = setup.families[0].order;
     setup.families.iter_mut().for_each(|spec| spec.order = order);
-    let ops: Vec<_> = case.ops.iter().filter(|op| !matches!(op, Op::CreateFamily(..))).collect();
+    let ops: Vec<_> = case.ops.iter().filter(|op| !matches!(op, Op::CreateFamily(..) | Op::Upload)).collect();
     let ranks: BTreeSet<_> = ops.iter().flat_map(|op| op.keys_written()).map(|key| order.rank(key)).collect();
     let keys = ranks.into_iter().map(|rank| rank.key).collect();
     let ttl_of = |op: &&Op| if let Op::Configure(_, options) = op { options.ttl } else { None };

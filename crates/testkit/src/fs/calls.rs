@@ -23,6 +23,9 @@ impl SimFs {
         op.number = controls.op_count;
         controls.op_count += 1;
         controls.mutation_count += u64::from(op.kind.mutates());
+        if let (OpKind::Sync, Some((clock, time))) = (op.kind, &controls.sync_time) {
+            clock.advance(*time);
+        }
         if let Some(hook) = controls.hook.clone() {
             drop(controls);
             hook(self, op);

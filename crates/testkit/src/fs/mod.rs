@@ -13,10 +13,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::Rng;
+use crate::{Rng, SimClock};
 pub use crash::{Crash, Survival};
 pub use fault::{Failure, Fault};
 use op::OpFilter;
@@ -53,6 +54,7 @@ struct Controls {
     faults_fired: u64,
     omitted_syncs: Option<OpFilter>,
     refuses_mappings: bool,
+    sync_time: Option<(SimClock, Duration)>,
 }
 
 impl SimFs {
@@ -148,6 +150,11 @@ impl SimFs {
     /// operations and cannot fail, so turn this off to inject faults into them.
     pub fn set_mappings(&self, granted: bool) {
         self.0.controls.lock().refuses_mappings = !granted;
+    }
+
+    /// Has each sync of a file advance a clock by so much, or with `None` take no time. Forks do not keep this.
+    pub fn set_sync_time(&self, time: Option<(SimClock, Duration)>) {
+        self.0.controls.lock().sync_time = time;
     }
 
     /// Limits [`used_bytes`](Self::used_bytes). An append past the limit writes what fits and fails with

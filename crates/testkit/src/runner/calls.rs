@@ -50,6 +50,7 @@ impl Runner {
             {
                 return Err(Halt::Failed);
             }
+            Err(error) if error.is_passing() && self.monotonic() < self.retries_by => return Err(Halt::Failed),
             _ => {}
         }
         self.judge_read(start, result)

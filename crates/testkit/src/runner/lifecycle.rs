@@ -1,6 +1,8 @@
 //! Opening and closing.
 
-use ebbdb::Db;
+use ebbdb::monitor::Event;
+use ebbdb::{Db, DbBuilder, Trigger};
+use ebbdb_base::Env;
 
 use super::calls::unexcused;
 use super::plugins::builder;
@@ -15,8 +17,7 @@ use crate::{Crash, Failure, Fault, Survival, World};
 pub(crate) const PATH: &str = "/data/db";
 const REPAIRED_PATH: &str = "/repaired";
 
-fn open(world: &World, opening: &Opening, history: &History) -> ebbdb::Result<Db> {
-    let builder = builder(world, opening, history.has_event_time);
+fn open(builder: DbBuilder, history: &History) -> ebbdb::Result<Db> {
     if history.has_database() { builder.open(PATH) } else { builder.open_or_create(PATH) }
 }
 
@@ -28,7 +29,7 @@ fn contents_at_open(db: &Db) -> ebbdb::Result<Contents> {
 /// Checks that what a crash has left opens, and holds what `history` allows.
 pub(crate) fn check_recovery(world: &World, opening: &Opening, history: &History) -> Result<(), Violation> {
     let unexcused = |error| Violation(format!("recovery failed with {error:?}"));
-    let db = open(world, opening, history).map_err(unexcused)?;
+    let db = open(builder(world, opening, history.has_event_time), history).map_err(unexcused)?;
     let found = contents_at_open(&db).map_err(unexcused)?;
     // Nothing looks at this machine again, so spare it the work of a clean close.
     world.fs.inject(Fault::at(0, Failure::Io).until_healed());
@@ -48,7 +49,7 @@ impl Runner {
         let start = self.start();
         self.faults_at_open = start.faults;
         self.is_stopped.set(false);
-        let db = self.judge_write(start, open(&self.world, &self.setup.opening, &self.history))?;
+        let db = self.judge_write(start, open(self.writer_builder(), &self.history))?;
         let db = self.db.insert(db);
         let ops = start.op..self.world.fs.op_count();
         let found = self.world.fs.without_faults(|| contents_at_open(db));
@@ -66,7 +67,7 @@ impl Runner {
         self.snapshots.clear();
         self.transactions.clear();
         self.prepared_locks.clear();
-        self.read_only = None;
+        self.replica = None;
         self.setup.opening = *opening;
         let start = self.start();
         let closed = self.db.take().map_or(Ok(()), Db::close);
@@ -97,25 +98,34 @@ impl Runner {
         self.history.check(&found.map_err(|error| unexcused(&error))?, wall(&world)).map_err(Halt::Wrong)
     }
 
-    pub(super) fn open_read_only(&mut self) -> Step {
-        if let Some((db, model)) = self.read_only.take() {
-            let found = self.judge_read(self.start(), contents(&db))?;
-            ensure(model.explains(&found), || format!("read-only, later: {}", model.difference(&found)))?;
-            // Its time has not followed the clock's steps, as that of a new one does.
-            if self.setup.has_event_time && !self.world.fs.may_fail() {
-                let found = self.judge_read(self.start(), db.catch_up().and_then(|()| contents(&db)))?;
-                self.history
-                    .check(&found, wall(&self.world))
-                    .map_err(|why| Halt::Wrong(format!("caught up: {why}")))?;
+    /// The rules of time do the judging: they let no large step destroy anything before it has lasted.
+    pub(super) fn open_under_wrong_clock(&mut self, error: i64, stays_open: bool) -> Step {
+        let opening = self.setup.opening;
+        self.step_clock(error)?;
+        self.reopen(&opening)?;
+        self.settle()?;
+        self.read_all()?;
+        let wrong = self.model.times;
+        self.step_clock(-error)?;
+        if stays_open { self.settle() } else { self.reopen(&opening) }?;
+        let count_at = |now| self.model.families.values().map(|family| family.live_items(now)).sum::<usize>();
+        if count_at(self.model.times.now) > count_at(wrong.now) {
+            self.count("opens under a clock far ahead, whose hidden entries came back");
+        }
+        if error < 0 && wrong.lead > 0 {
+            self.count("opens under a clock far behind");
+        }
+        self.read_all()
+    }
+
+    fn writer_builder(&self) -> DbBuilder {
+        let env = Env { clock: self.writer_clock.clone(), ..self.world.env() };
+        let builder = builder(&self.world, &self.setup.opening, self.setup.has_event_time).env(env);
+        let Some(happenings) = self.happenings.clone() else { return builder };
+        builder.listener(move |_, event| {
+            if matches!(event, Event::Compaction { trigger: Trigger::Reads, .. }) {
+                happenings.lock().push("compactions for reads");
             }
-        }
-        let (start, mutations) = (self.start(), self.world.fs.mutation_count());
-        let opened = builder(&self.world, &self.setup.opening, self.setup.has_event_time).open_read_only(PATH);
-        let (found, db) = self.judge_read(start, opened.and_then(|db| Ok((contents(&db)?, db))))?;
-        ensure_same("counting the changes to files", self.world.fs.mutation_count(), mutations)?;
-        if let Verdict::Is(model) = self.history.identify(&found, wall(&self.world)).map_err(Halt::Wrong)? {
-            self.read_only = Some((db, model));
-        }
-        Ok(())
+        })
     }
 }

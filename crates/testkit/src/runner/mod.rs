@@ -1,10 +1,13 @@
 //! Applies operations to a database and to the model, and compares every answer.
 
 mod calls;
+mod damage;
 mod jitter;
 mod lifecycle;
+mod pace;
 mod plugins;
 mod reads;
+mod replica;
 mod time;
 mod transactions;
 mod upkeep;
@@ -13,22 +16,26 @@ mod writes;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use ebbdb::{Db, Lock, Snapshot, Style};
+use parking_lot::Mutex;
 
 use self::jitter::JitterProbe;
 pub(crate) use self::lifecycle::{PATH, check_recovery};
+use self::pace::WriterClock;
 pub(crate) use self::plugins::builder;
 use self::reads::HeldCursor;
 pub(crate) use self::reads::contents;
+use self::replica::Replica;
 use self::time::ClockWatch;
 pub(crate) use self::time::wall;
 use self::transactions::HeldTransaction;
 use crate::World;
 use crate::history::{History, Promise};
 use crate::model::Model;
-use crate::workload::{Case, FamilyNo, Op, Setup, Slot};
+use crate::workload::{Case, FamilyNo, Millis, Op, Setup, Slot};
 
 /// Something that the engine did and must not.
 #[derive(Clone, PartialEq, Eq)]
@@ -121,7 +128,7 @@ pub struct Runner {
     transactions: BTreeMap<Slot, HeldTransaction>,
     /// What the transactions that were prepared since the last open have locked.
     prepared_locks: BTreeMap<Slot, Vec<(FamilyNo, Bytes, Lock)>>,
-    read_only: Option<(Db, Model)>,
+    replica: Option<Replica>,
     db: Option<Db>,
     /// How many faults had fired when the database was opened.
     faults_at_open: u64,
@@ -129,6 +136,11 @@ pub struct Runner {
     /// The error of the last call that failed.
     pub(crate) last_error: RefCell<Option<ebbdb::Error>>,
     clock: ClockWatch,
+    writer_clock: Arc<WriterClock>,
+    /// Until when, by the monotonic clock, the engine may put off work that was slow to fail.
+    retries_by: Millis,
+    /// What has happened that not every run comes to, if somebody wants to know. The engine's events add to it.
+    pub(crate) happenings: Option<Arc<Mutex<Vec<&'static str>>>>,
     queued_keys: u32,
     jitter: JitterProbe,
     /// Whether checkpoints may keep tables on the disk that the database no longer has.
@@ -145,6 +157,9 @@ impl Runner {
     /// Starts on what `history` has left.
     pub(crate) fn resume(world: World, setup: Setup, history: History) -> Self {
         Self {
+            writer_clock: WriterClock::new(world.clock.clone()),
+            retries_by: 0,
+            happenings: None,
             world,
             setup,
             model: Model::default(),
@@ -153,7 +168,7 @@ impl Runner {
             snapshots: BTreeMap::new(),
             transactions: BTreeMap::new(),
             prepared_locks: BTreeMap::new(),
-            read_only: None,
+            replica: None,
             db: None,
             faults_at_open: 0,
             is_stopped: Cell::new(false),
@@ -226,19 +241,28 @@ impl Runner {
             Op::Configure(family, options) => self.configure(*family, options),
             Op::DropFamily(family) => self.drop_family(*family),
             Op::Sync => self.call(Promise::Logged, Db::sync),
-            Op::Flush => self.call(Promise::Everything, Db::flush),
+            Op::Flush => self.flush(),
             Op::Compact(family, bounds) => self.compact(*family, bounds),
             Op::Reclaim(family, ttl) => self.reclaim(*family, *ttl),
-            Op::Step(count) => self.step(*count, Db::step),
-            Op::StepCompaction(count) => self.step(*count, Db::step_compaction),
+            Op::Step(count) => self.slowly(|runner| runner.step(*count, Db::step)),
+            Op::StepCompaction(count) => self.slowly(|runner| runner.step(*count, Db::step_compaction)),
             Op::Settle => self.settle(),
             Op::Verify => self.verify().map(drop),
             Op::Wait(millis) => self.wait(*millis),
             Op::StepClock(millis) => self.step_clock(*millis),
             Op::Reopen(opening) => self.reopen(opening),
             Op::OpenReadOnly => self.open_read_only(),
+            Op::CatchUp => self.catch_up(),
+            Op::WrongClock(error, stays_open) => self.open_under_wrong_clock(*error, *stays_open),
+            Op::Flood(family, flushes) => self.flood(*family, *flushes),
+            Op::Upload => self.upload(),
+            Op::Damage(harm, place) => self.damage(*harm, *place),
             Op::Repair => self.repair(),
         }
+    }
+
+    fn count(&self, what: &'static str) {
+        self.happenings.iter().for_each(|happenings| happenings.lock().push(what));
     }
 
     fn db(&self) -> &Db {

@@ -31,7 +31,7 @@ fn entry_at(cursor: &Cursor, order: Order, lead: Millis) -> Option<Entry> {
     Some(Entry { rank: order.rank(Bytes::copy_from_slice(key)), value: Bytes::copy_from_slice(value), stamp })
 }
 
-fn scan(reader: &Reader, order: Order, lead: Millis) -> ebbdb::Result<Vec<Entry>> {
+pub(super) fn scan(reader: &Reader, order: Order, lead: Millis) -> ebbdb::Result<Vec<Entry>> {
     let (mut cursor, mut entries) = (reader.cursor(..), Vec::new());
     while cursor.next()?.is_some() {
         entries.extend(entry_at(&cursor, order, lead));

@@ -83,7 +83,7 @@ impl Runner {
 
     pub(super) fn compact(&mut self, number: FamilyNo, bounds: &Bounds) -> Step {
         let family = self.family(number)?;
-        self.call(Promise::Everything, |_| family.compact_range(bounds.clone(), |_| {}))
+        self.slowly(|runner| runner.call(Promise::Everything, |_| family.compact_range(bounds.clone(), |_| {})))
     }
 
     pub(super) fn reclaim(&mut self, number: FamilyNo, ttl: Option<Millis>) -> Step {

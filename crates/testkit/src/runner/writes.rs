@@ -209,7 +209,8 @@ impl Runner {
         self.note_foreign(Some(&writes).filter(|_| result.is_ok()));
         self.follow_system_time()?;
         self.stamp(&mut writes, advance.unwrap_or(self.model.times.now), |_| true)?;
-        self.conclude(start, result, Change::Commit { writes, advance, phase }, route, promise)
+        self.conclude(start, result, Change::Commit { writes, advance, phase }, route, promise)?;
+        self.serve_pause()
     }
 
     /// Under jitter each key has a time of its own, so a loader stamps an entry as it is added, not at the commit.

@@ -120,6 +120,8 @@ impl Life {
     fn live(mut self, setup: Setup, history: History, ops: &[Op], tally: &mut Tally) -> Result<(), Violation> {
         let mut saboteur = self.has_faults.then(|| Saboteur::new(self.world.fs.clone(), self.rng.branch(2)));
         let mut runner = Runner::resume(self.world.clone(), setup, history);
+        // A listener has a thread, so only the first life has one.
+        runner.happenings = (!self.has_faults && self.crashes == 0).then(Default::default);
         let exposure = match self.has_faults {
             true => Exposure::AfterFaults,
             false if self.crashes == 0 && ops.len() <= OPS_CRASHED_EVERY_WAY_MAX => Exposure::EveryKind,
@@ -143,6 +145,10 @@ impl Life {
             self.judge_crashes(&camera, &runner, ops.get(at + 1..).unwrap_or_default(), tally).map_err(in_context)?;
             at += usize::from(remedy.is_none());
         }
+        let happenings = runner.happenings.clone();
+        // The close waits until the listener has heard everything.
+        drop((camera, runner));
+        happenings.iter().for_each(|happenings| happenings.lock().iter().for_each(|what| tally.count(what)));
         Ok(())
     }
 

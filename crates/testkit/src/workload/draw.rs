@@ -58,6 +58,16 @@ pub(super) const KINDS: &[Kind] = &[
     (1, |_| Op::Repair),
     (2, |draw| draw.load_all()),
     (25, |draw| draw.transact()),
+    (8, |_| Op::CatchUp),
+    (2, |draw| {
+        Op::WrongClock(
+            draw.dice.pick(&[400 * DAY.cast_signed(), 2 * MINUTE.cast_signed(), -400 * DAY.cast_signed()]),
+            draw.dice.one_in(2),
+        )
+    }),
+    (1, |draw| Op::Flood(draw.family(), draw.dice.pick(&[6, 16, 28]))),
+    (2, |_| Op::Upload),
+    (2, |draw| draw.damage()),
 ];
 
 pub(super) struct Draw<'a> {
@@ -68,7 +78,9 @@ pub(super) struct Draw<'a> {
 impl Draw<'_> {
     pub fn setup(&mut self) -> Setup {
         let (has_event_time, opening) = (self.mix.has_event_time, self.opening());
-        Setup { has_event_time, opening, families: (0..self.mix.families).map(|_| self.family_spec()).collect() }
+        let has_slow_disk = self.dice.one_in(2);
+        let families = (0..self.mix.families).map(|_| self.family_spec()).collect();
+        Setup { has_event_time, has_slow_disk, opening, families }
     }
 
     pub fn op(&mut self) -> Op {
@@ -235,6 +247,11 @@ impl Draw<'_> {
 
     fn load_all(&mut self) -> Op {
         Op::LoadAll(self.several(3, |draw| (draw.family(), draw.several(3, Self::any_write))))
+    }
+
+    fn damage(&mut self) -> Op {
+        let harm = self.dice.pick(&[Harm::FlippedBit, Harm::ZeroedSector, Harm::Cut, Harm::Swapped]);
+        Op::Damage(harm, self.dice.below(1 << 16) as u16)
     }
 
     fn any_write(&mut self) -> Write {

@@ -76,6 +76,17 @@ pub enum Op {
     Reopen(Opening),
     /// Opens the database read-only beside the writer, and holds it until the next time.
     OpenReadOnly,
+    /// `Db::catch_up` of the read-only database that is held. If there is none, it opens one.
+    CatchUp,
+    /// Opens the database under a clock that is wrong by so much, lets it work, and puts the clock right: while the
+    /// database is open, or else before the next open.
+    WrongClock(i64, bool),
+    /// So many small flushes with no compaction between them.
+    Flood(FamilyNo, u8),
+    /// Uploads a checkpoint, while compaction is offered turns.
+    Upload,
+    /// On a copy of the machine: harms an open table, at a place that the number decides, and reads on.
+    Damage(Harm, u16),
     /// On a copy of the machine: crashes the process, repairs the database, cuts the power and reads the result.
     Repair,
 }
@@ -94,6 +105,19 @@ impl Op {
             _ => Vec::new(),
         }
     }
+}
+
+/// What becomes of a file.
+#[derive(Clone, Copy, Debug)]
+pub enum Harm {
+    /// One bit is inverted.
+    FlippedBit,
+    /// One sector reads as zeros.
+    ZeroedSector,
+    /// It loses its end.
+    Cut,
+    /// It changes contents with another.
+    Swapped,
 }
 
 /// The kind of a transaction.
@@ -277,6 +301,8 @@ pub struct Opening {
 pub struct Setup {
     /// Whether the database runs on event time.
     pub has_event_time: bool,
+    /// Whether time passes during background work.
+    pub has_slow_disk: bool,
     /// How it is first opened.
     pub opening: Opening,
     /// What each family is created with by its first use. Any further one has the defaults.

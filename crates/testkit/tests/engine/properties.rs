@@ -1,7 +1,7 @@
 //! Any workload gives the model's answers.
 
 use ebbdb_testkit::workload::Case;
-use ebbdb_testkit::{check, guarded};
+use ebbdb_testkit::{Violation, check, guarded};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
@@ -26,7 +26,14 @@ fn assert_all_pass(seed: u64, count: u64, ops: std::ops::Range<usize>) {
     let passes = |case: Case| guarded(move || check(&case)).map_err(|violation| TestCaseError::fail(violation.0));
     match TestRunner::new(config).run(&cases(ops), passes) {
         Ok(()) => {}
-        Err(TestError::Fail(violation, case)) => panic!("{case}\n{violation}"),
+        Err(TestError::Fail(violation, case)) => {
+            // The shrinker may have run out of turns in a long workload, and leaving out whole stretches is quicker.
+            let mut violation = Violation(violation.to_string());
+            let is_hang = violation.0.contains("a call hangs");
+            let fails = |case: Case| guarded(move || check(&case));
+            let case = case.shrunk(|case| !is_hang && fails(case.clone()).map_err(|found| violation = found).is_err());
+            panic!("{case}\n{violation}")
+        }
         Err(error) => panic!("{error}"),
     }
 }

@@ -168,3 +168,22 @@ fn a_creation_on_a_full_disk_fails_unless_it_is_durable() -> Result<()> {
     assert!(created > 0);
     Ok(())
 }
+
+#[test]
+fn a_replica_catches_up_with_the_drop_of_the_family_whose_ttl_was_changed_last() {
+    assert_passes([
+        put("a", 3),
+        set_ttl(10),
+        Op::OpenReadOnly,
+        Op::DropFamily(0),
+        Op::CatchUp,
+        put("b", 3),
+        Op::CatchUp,
+    ]);
+}
+
+#[test]
+fn cursors_find_an_entry_that_a_longer_ttl_has_brought_back_under_a_clock_on_probation() {
+    let reopen = Op::Reopen(Case::from_bytes(&[]).setup.opening);
+    assert_passes([set_ttl(10), put("a", 3), Op::StepClock(120_000), reopen, Op::ReadAll, set_ttl(1_000_000)]);
+}
