@@ -122,6 +122,8 @@ impl VersionSet {
         if let Err(error) = written {
             // The disk may hold the edit all the same, so the files that it names stay until a later one succeeds.
             let refused = catalog.replace_part(&touched, previous);
+            // A replica may have read the edit, so the id of a family that it created is not given out again.
+            catalog.next_family = refused.next_family;
             self.files.doubt(refused.logs.range(catalog.next_log..).map(|&number| log_path(&dir.path, number)));
             for table in install.tables {
                 self.files.doubt([table.slice.table().path().to_owned()]);

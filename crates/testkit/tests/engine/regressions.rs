@@ -185,5 +185,25 @@ fn a_replica_catches_up_with_the_drop_of_the_family_whose_ttl_was_changed_last()
 #[test]
 fn cursors_find_an_entry_that_a_longer_ttl_has_brought_back_under_a_clock_on_probation() {
     let reopen = Op::Reopen(Case::from_bytes(&[]).setup.opening);
-    assert_passes([set_ttl(10), put("a", 3), Op::StepClock(120_000), reopen, Op::ReadAll, set_ttl(1_000_000)]);
+    // A cursor asks about dead spans only once it has come to a dead key.
+    let delete = Op::Write(0, Write::Delete(Bytes::from("b")), None);
+    let under_probation = [Op::StepClock(120_000), reopen, set_ttl(1_000_000), delete];
+    assert_passes([set_ttl(10), put("a", 3)].into_iter().chain(under_probation).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_replica_that_saw_a_creation_which_failed_does_not_take_a_later_family_for_it() -> Result<()> {
+    let world = World::new(0);
+    let db = open(&world)?;
+    db.family("first", Default::default())?;
+    world.fs.inject(Fault::when(|op| op.kind == OpKind::Sync, Failure::NoSpace));
+    assert_eq!(db.family("failed", Default::default()).unwrap_err().kind(), ErrorKind::NoSpace);
+    let replica = Db::builder().env(world.env()).open_read_only("/a/b/db")?;
+    assert_eq!(replica.families().len(), 2);
+
+    db.family("f", Default::default())?.put("key", "kept")?;
+    replica.catch_up()?;
+    assert_eq!(replica.families().iter().map(|family| family.name()).collect::<Vec<_>>(), ["first", "f"]);
+    assert_eq!(replica.existing_family("f")?.get("key")?.unwrap(), "kept");
+    Ok(())
 }
