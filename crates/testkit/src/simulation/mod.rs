@@ -55,23 +55,28 @@ impl Simulation {
 
     /// Runs it. A hang or a panic is a violation too.
     pub fn run(&self) -> Result<Tally, Violation> {
+        self.run_guarded(Self::run_workload).and_then(|tally| self.add_full_disk(tally))
+    }
+
+    fn run_guarded(&self, run: fn(&Self) -> Result<Tally, Violation>) -> Result<Tally, Violation> {
         let simulation = self.clone();
-        guarded(move || simulation.run_here())
+        guarded(move || run(&simulation))
     }
 
     /// As [`run`](Self::run), but a violation comes with the seed and the least workload that shows it.
     pub fn run_and_explain(&self) -> Result<Tally, Violation> {
-        self.run().map_err(|mut violation| {
+        let tally = self.run_guarded(Self::run_workload).map_err(|mut violation| {
             let is_hang = violation == Violation::hang();
             let case = self.case.clone().shrunk(|case| {
                 let smaller = || Self { case: case.clone(), ..*self };
-                !is_hang && smaller().run().map_err(|found| violation = found).is_err()
+                !is_hang && smaller().run_guarded(Self::run_workload).map_err(|found| violation = found).is_err()
             });
             violation.during(Self { case, ..*self })
-        })
+        })?;
+        self.add_full_disk(tally)
     }
 
-    fn run_here(&self) -> Result<Tally, Violation> {
+    fn run_workload(&self) -> Result<Tally, Violation> {
         let (mut tally, mut file_ops) = (Tally::default(), 0);
         for run in 0..=FAULTY_RUNS {
             let (life, history) = (self.life(run, run > 0), History::new(self.case.setup.has_event_time));
@@ -84,11 +89,16 @@ impl Simulation {
                 break;
             }
         }
-        if self.seed.is_multiple_of(SEEDS_PER_FULL_DISK) {
-            let lived = self.life(FAULTY_RUNS + 1, false).live_on_full_disk(&self.case.setup, &mut tally);
-            lived.map_err(|violation| violation.during("on a full disk"))?;
-        }
         Ok(tally)
+    }
+
+    fn add_full_disk(&self, mut tally: Tally) -> Result<Tally, Violation> {
+        if !self.seed.is_multiple_of(SEEDS_PER_FULL_DISK) {
+            return Ok(tally);
+        }
+        let (life, setup) = (self.life(FAULTY_RUNS + 1, false), self.case.setup.clone());
+        let lived = guarded(move || life.live_on_full_disk(&setup, &mut tally).map(|()| tally));
+        lived.map_err(|violation| violation.during(format_args!("on a full disk, with seed {}", self.seed)))
     }
 
     fn life(&self, run: u64, has_faults: bool) -> Life {
