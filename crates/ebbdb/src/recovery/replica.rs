@@ -121,7 +121,10 @@ impl Replica {
                 .update(|view| *view = SuperVersion { operator: view.operator.take().or(new.operator.clone()), ..new });
             replay.memtables.add_family(&family).map(|()| family)
         };
-        self.replace(catalog, reached, || families.iter().map(adopt).collect())?;
+        self.replace(catalog, reached, || {
+            timeline.take_back_event_time(reached.time);
+            families.iter().map(adopt).collect()
+        })?;
         Ok(replay)
     }
 

@@ -87,6 +87,11 @@ impl Timeline {
         self.event_time.fetch_max(to.as_millis(), Release);
     }
 
+    /// For a replica that has read an advance which its writer then gave up as failed.
+    pub(crate) fn take_back_event_time(&self, to: Timestamp) {
+        self.event_time.fetch_min(to.as_millis(), Release);
+    }
+
     /// One of the database's times, as users see it: by the system's clock as that is now set.
     #[inline]
     pub(crate) fn for_user(&self, time: Timestamp) -> Timestamp {

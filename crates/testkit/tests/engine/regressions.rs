@@ -207,3 +207,24 @@ fn a_replica_that_saw_a_creation_which_failed_does_not_take_a_later_family_for_i
     assert_eq!(replica.existing_family("f")?.get("key")?.unwrap(), "kept");
     Ok(())
 }
+
+#[test]
+fn a_replica_gives_up_the_event_time_of_a_commit_that_failed_along_with_its_writes() -> Result<()> {
+    let world = World::new(0);
+    let tuning = Tuning { has_threads: false, ..Tuning::for_memory(1 << 20)? };
+    let builder = || Db::builder().env(world.env()).tuning(tuning).event_time();
+    let db = builder().open_or_create("/db")?;
+    db.family("f", Default::default())?.put_for("key", "kept", std::time::Duration::from_millis(10))?;
+    world.fs.inject(Fault::when(|op| op.kind == OpKind::Append, Failure::NoSpace).after_effect());
+    let mut batch = db.batch();
+    batch.advance_time(ebbdb::Timestamp::from_millis(10)).put(&db.existing_family("f")?, "other", "");
+    assert!(batch.commit(Durability::Logged).is_err());
+    let replica = builder().open_read_only("/db")?;
+    assert_eq!(replica.existing_family("f")?.get("key")?, None);
+
+    db.flush()?;
+    replica.catch_up()?;
+    assert_eq!(replica.now(), db.now());
+    assert_eq!(replica.existing_family("f")?.get("key")?.unwrap(), "kept");
+    Ok(())
+}
