@@ -169,7 +169,10 @@ impl OperandChain {
             _ => (None, self.operands.oldest_first(0..count)),
         };
         let apply = |operands: &[&[u8]], out: &mut Vec<u8>| match value.filter(|_| operands.is_empty()) {
-            Some(value) => Ok(value.clone_into(out)),
+            Some(value) => {
+                value.clone_into(out);
+                Ok(())
+            }
             None => Operands::apply(operator, key, value, operands, out),
         };
         apply(&operands, out)?;
