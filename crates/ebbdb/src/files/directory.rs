@@ -267,12 +267,13 @@ impl<'a> Directory<'a> {
         Error::new(ErrorKind::NotFound, "there is no database here").in_file(&self.path)
     }
 
-    /// The names of the tables and logs that `catalog` does not have, and the names of all other files.
+    /// The names of the tables and logs that `catalog` does not have and of abandoned drafts, and those of all others.
     pub(crate) fn sort_out(&self, catalog: &Catalog) -> Result<(Vec<String>, Vec<String>)> {
         let tables: HashSet<_> = catalog.entries().map(|entry| entry.file.id).collect();
         let is_orphan = |name: &String| {
             TableDir::id_in(name).is_some_and(|id| !tables.contains(&id))
                 || is_partial_table(name)
+                || [HISTORY.names[1], CLOCK_NOTES.names[1], reserve::NAMES[3]].contains(&name.as_str())
                 || log_number_in(name).is_some_and(|number| !catalog.logs.contains(&number))
         };
         Ok(self.names()?.into_iter().partition(is_orphan))

@@ -228,3 +228,16 @@ fn a_replica_gives_up_the_event_time_of_a_commit_that_failed_along_with_its_writ
     assert_eq!(replica.existing_family("f")?.get("key")?.unwrap(), "kept");
     Ok(())
 }
+
+#[test]
+fn an_open_removes_the_drafts_that_a_crash_has_left() -> Result<()> {
+    let world = World::new(0);
+    open(&world)?.close()?;
+    let files = world.fs.files();
+    for draft in ["CLOCK.new", "HISTORY.new", "RESERVE.new"] {
+        world.env().fs.create_new(&std::path::Path::new("/a/b/db").join(draft)).unwrap();
+    }
+    open(&world)?.close()?;
+    assert_eq!(world.fs.files(), files);
+    Ok(())
+}
