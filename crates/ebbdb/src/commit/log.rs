@@ -71,6 +71,10 @@ impl LogMaker {
 
     pub(super) fn take(&self) -> Result<NewLog> {
         let mut next = self.next.lock();
+        if next.ready.is_some() {
+            // Recovery must not replay this log under a failed drop or change of a TTL. A new log's own edit sees to that.
+            self.versions.settle_failed_edit()?;
+        }
         next.ready.take().map_or_else(|| self.create(&mut next), Ok)
     }
 

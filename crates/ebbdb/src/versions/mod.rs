@@ -42,6 +42,8 @@ struct State {
     table_bytes: u64,
     /// How many edits have been installed.
     edits: u64,
+    /// Whether the last edit failed, so that the disk may hold it though the catalog does not.
+    is_in_doubt: bool,
 }
 
 /// What goes with an edit.
@@ -83,7 +85,13 @@ impl VersionSet {
             id: catalog.id,
             families: Arc::new(Families::new(families)),
             checkpoints: CheckpointTracker::new(families),
-            state: Mutex::new(State { table_bytes: table_bytes(&catalog), catalog, manifest, edits: 0 }),
+            state: Mutex::new(State {
+                table_bytes: table_bytes(&catalog),
+                catalog,
+                manifest,
+                edits: 0,
+                is_in_doubt: false,
+            }),
         }
     }
 
@@ -99,7 +107,7 @@ impl VersionSet {
             dir.env.sync_dir(&dir.path)?;
         }
         let mut state = self.state.lock();
-        let State { catalog, manifest, table_bytes: all_bytes, edits } = &mut *state;
+        let State { catalog, manifest, table_bytes: all_bytes, edits, is_in_doubt } = &mut *state;
         let manifest = manifest.as_mut().ok_or_else(|| status.closed_error())?;
         let mut edit = build(catalog);
         // Work on a family that was dropped meanwhile is thrown away.
@@ -119,6 +127,7 @@ impl VersionSet {
         if is_full && install.frees_space && self.files.reserve.release(Purpose::Manifest) {
             written = manifest.rewrite(catalog);
         }
+        *is_in_doubt = written.is_err();
         if let Err(error) = written {
             // The disk may hold the edit all the same, so the files that it names stay until a later one succeeds.
             let refused = catalog.replace_part(&touched, previous);
@@ -153,6 +162,12 @@ impl VersionSet {
         self.files.remove(unneeded);
         self.files.reserve.adjust(table_bytes, manifest_bytes);
         Ok(())
+    }
+
+    /// Takes an edit that has failed off the disk, if it may be there.
+    pub(crate) fn settle_failed_edit(&self) -> Result<()> {
+        let is_in_doubt = self.state.lock().is_in_doubt;
+        if is_in_doubt { self.install(Install::default(), |_| Edit::default()) } else { Ok(()) }
     }
 
     /// Building the trees also checks the edit.

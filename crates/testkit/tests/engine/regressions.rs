@@ -241,3 +241,22 @@ fn an_open_removes_the_drafts_that_a_crash_has_left() -> Result<()> {
     assert_eq!(world.fs.files(), files);
     Ok(())
 }
+
+#[test]
+fn a_failed_edit_does_not_take_a_commit_in_a_log_that_was_made_before_it() -> Result<()> {
+    for is_drop in [false, true] {
+        let world = World::new(0);
+        let tuning = Tuning { has_threads: false, large_log_bytes: 100, ..Tuning::for_memory(1 << 20)? };
+        let db = Db::builder().env(world.env()).tuning(tuning).open_or_create("/a/b/db")?;
+        let family = db.family("f", Default::default())?;
+        family.put("key", [0; 200])?;
+        while db.step() {}
+        db.flush()?;
+        world.fs.inject(Fault::when(|op| op.kind == OpKind::Sync, Failure::NoSpace));
+        let ttl = ebbdb::FamilyOptions::default().ttl(std::time::Duration::from_secs(1000));
+        assert!(if is_drop { db.drop_family("f") } else { family.configure(ttl) }.is_err());
+        family.put("key", "later")?;
+        assert_eq!(value_after(Crash::Process, &world)?.unwrap(), "later");
+    }
+    Ok(())
+}
