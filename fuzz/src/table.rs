@@ -9,10 +9,10 @@ use ebbdb_base::{
     Access, Direction, Edge, Fs, KeyHash, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, TableId, Timestamp,
     Version, checksum,
 };
-use ebbdb_manifest::Origin;
 use ebbdb_sst::{Age, BlockCache, ReadPattern, Salvage, Table, TableDir, TableReader, TableWriter};
 use ebbdb_testkit::workload::Order;
 use ebbdb_testkit::{Rng, World};
+use ebbdb_tree::Origin;
 
 use crate::write_file;
 

@@ -9,8 +9,9 @@ use std::sync::{Arc, Weak};
 
 use ebbdb_base::{Expiry, FamilyId, SeqNo, Stamp, TableId};
 use ebbdb_compaction::usage;
-use ebbdb_manifest::{Catalog, FamilyRecord, Run, RunId, RunRecord, Slice, TableEntry, Tier, Tree};
+use ebbdb_manifest::{Catalog, FamilyRecord, RunId, RunRecord, TableEntry, Tier};
 use ebbdb_sst::Table;
+use ebbdb_tree::{Run, Slice, Tree};
 
 /// A restore fetches at most this much for each live byte, unless the real tree is larger still. It leaves room under
 /// two for the error in the estimate of what is live.

@@ -1,8 +1,8 @@
 //! How much of a family is live, from its tables' summaries alone.
 
 use ebbdb_base::{Edge, Expiry, KeyOrder, Kind, Span, Stamp, Timestamp};
-use ebbdb_manifest::{Run, Slice, Tree};
 use ebbdb_sst::SampledKey;
+use ebbdb_tree::{Run, Slice, Tree};
 use foldhash::HashMap;
 
 /// A family's disk, by what is in it. All but the total are estimates.

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Edge, KeyOrder, Result, Span, Timestamp, in_parallel};
-use ebbdb_manifest::{Change, Edit, Run, RunId, Slice, Tier, Tree};
+use ebbdb_manifest::{Change, Edit, RunId, Tier};
+use ebbdb_tree::{Run, Slice, Tree};
 
 use crate::pieces::cut;
 use crate::{CompactionFilter, FilterContext, FilterFactory, Method, NewTable, Plan, Rewrite, Rewritten, Workshop};

@@ -1,17 +1,14 @@
-//! Compaction, and the logic that reads share with it.
+//! Compaction.
 //!
-//! [`Merge`] interleaves sorted sources and a [`Lens`] says what each version means to a reader. On those, [`Rewrite`]
-//! writes new tables with only what some reader can still see. [`pick`] decides what to rewrite, as a pure function
-//! of a tree and the time, and a [`Job`] carries that out in bounded steps. Nothing here changes shared state.
+//! [`Rewrite`] writes new tables with only what some reader can still see. [`pick`] decides what to rewrite, as a pure
+//! function of a tree and a [`PickInput`], and a [`Job`] carries that out in bounded steps. Nothing here changes shared
+//! state.
 //!
 //! This crate is a part of `ebbdb`, which is the one to depend on.
 
 mod accounting;
 mod filter;
 mod job;
-mod lens;
-mod merge;
-mod operator;
 mod output;
 mod pick;
 mod pieces;
@@ -22,9 +19,6 @@ mod rewrite;
 pub use accounting::{Usage, expired_bytes, usage};
 pub use filter::{CompactionFilter, Decision, FilterContext, FilterFactory};
 pub use job::{Job, StepOutcome};
-pub use lens::{Lens, Operands, Readers, Verdict};
-pub use merge::Merge;
-pub use operator::{Append, Counter, MergeOperator};
 pub use output::{NewTable, RunWriter, TableSizes};
 pub use pick::{
     Backlog, NextCheck, PickInput, Policy, backlog, effective_style, is_expiring, manual, manual_groups, next_check,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Edge, EdgeRef, KeyOrder, RangeDelete, Result, Span, Version};
-use ebbdb_manifest::{Origin, Slice, Tree};
 use ebbdb_sst::{Age, RANGE_DELETES_MAX, SyncedTable, Table, TableDir, TableWriter};
+use ebbdb_tree::{Origin, Slice, Tree};
 
 const TABLES_PER_FAMILY: u64 = 64;
 

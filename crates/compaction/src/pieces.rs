@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ebbdb_base::{KeyOrder, Span};
-use ebbdb_manifest::Run;
 use ebbdb_sst::RANGE_DELETES_MAX;
+use ebbdb_tree::Run;
 
 use crate::job::LOOKAHEAD_SLICES;
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use ebbdb_base::Span;
-use ebbdb_manifest::{RunId, Slice, Tree};
+use ebbdb_manifest::RunId;
+use ebbdb_tree::{Slice, Tree};
 
 /// Why a compaction runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -4,8 +4,9 @@
 //! up to is kept, as judged by the stripe's oldest reader, for whom the least has expired.
 
 use ebbdb_base::{Cursor, Kind, Result, SeqNo, Stamp, TtlHistory, VALUE_BYTES_MAX, Version, check_sizes};
+use ebbdb_tree::{Lens, Merge, MergeOperator, Operands, Verdict};
 
-use crate::{CompactionFilter, Decision, Lens, Merge, MergeOperator, Operands, Verdict};
+use crate::{CompactionFilter, Decision};
 
 /// Where the surviving versions go, and what lies under them there.
 pub(crate) trait Destination {

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use ebbdb_base::{
     Charge, Cursor, Direction, Edge, EdgeRef, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp, Version,
 };
-use ebbdb_manifest::{Origin, Run, RunCursor, Slice, TimeSource, Tree};
+use ebbdb_manifest::TimeSource;
 use ebbdb_sst::{Age, ReadPattern, TableDir};
+use ebbdb_tree::{Lens, Merge, MergeOperator, Readers};
+use ebbdb_tree::{Origin, Run, RunCursor, Slice, Tree};
 
 use crate::pick::keeps_runs_apart;
 use crate::retain::{CompactionIterator, Destination, Scratch};
-use crate::{CompactionFilter, Lens, Merge, MergeOperator, NewTable, Readers, RunWriter, TableSizes};
+use crate::{CompactionFilter, NewTable, RunWriter, TableSizes};
 
 /// What every flush and compaction of a family works with.
 #[derive(Clone, Copy)]

@@ -4,8 +4,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, KeyOrder, Progress, Result, SeqNo, Timestamp, TtlChange};
-use ebbdb_compaction::{Lens, NewTable};
+use ebbdb_compaction::NewTable;
 use ebbdb_manifest::{Change, Edit, FamilyRecord, PREPARED_FAMILY, RunId, Settings, TableEntry};
+use ebbdb_tree::Lens;
 
 use crate::commit::{CommitLock, CommitPipeline};
 use crate::compaction::Compactor;

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Access, Comparator, Env, Progress, Result};
-use ebbdb_compaction::MergeOperator;
+use ebbdb_directory::Directory;
+use ebbdb_manifest::{FamilyRecord, TimeSource};
+use ebbdb_tree::MergeOperator;
 
 use crate::api::{Db, Resources};
 use crate::engine::{Config, Mode, open};
 use crate::events::{Event, Listener};
-use crate::files::{Directory, LogRetention};
+use crate::files::LogRetention;
 use crate::options::{Durability, Registry, TableReads, Tuning};
 use crate::options_file::Options;
-use crate::repair::{Repaired, repair};
+use crate::repair::Repaired;
 use crate::resources::{MemoryBudget, SharedResources};
 
 /// Gathers options, and opens a [`Db`].
@@ -242,7 +244,11 @@ impl DbBuilder {
         target: impl AsRef<Path>,
         mut progress: impl FnMut(Progress),
     ) -> Result<Repaired> {
-        repair(source.as_ref(), target.as_ref(), self.config()?, &mut progress)
+        let Config { env, tuning, access, wants_event_time, registry, .. } = self.config()?;
+        let time_source = if wants_event_time { TimeSource::Event } else { TimeSource::System };
+        let order_of = &|family: &FamilyRecord| registry.order(family);
+        let config = ebbdb_repair::Config { env, access, sizes: tuning.table_sizes(), time_source, order_of };
+        ebbdb_repair::repair(source.as_ref(), target.as_ref(), config, &mut progress)
     }
 
     /// Removes the database in `path`, if there is one. It is refused while a writer has it open.

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ebbdb_base::{FamilyId, KeyHash, KeyOrder, MemoryAccount, Result, SeqNo, Version};
+use ebbdb_locks::LockSet;
 use ebbdb_memtable::MemtableWriter;
 use ebbdb_wal::batch::{Mark, Op, OpBuffer};
 use parking_lot::Mutex;
 
 use crate::family::FamilyState;
-use crate::locks::LockSet;
 use crate::read::Layer;
 
 /// A transaction's writes. It has no range deletes.

@@ -32,7 +32,6 @@
 
 pub mod units;
 
-mod executor;
 mod key_range;
 
 mod events;
@@ -46,7 +45,6 @@ mod context;
 mod family;
 
 mod files;
-mod locks;
 mod read;
 mod snapshots;
 mod warmer;
@@ -91,13 +89,14 @@ pub use ebbdb_base::{
     BATCH_BYTES_MAX, BATCH_WRITES_MAX, Bytes, Comparator, Conflict, Error, ErrorKind, FamilyId, KEY_BYTES_MAX,
     Progress, Result, Stall, Stamp, Timestamp, VALUE_BYTES_MAX,
 };
-pub use ebbdb_compaction::{Append, CompactionFilter, Counter, Decision, FilterContext, MergeOperator, Trigger};
+pub use ebbdb_compaction::{CompactionFilter, Decision, FilterContext, Trigger};
+pub use ebbdb_executor::ThreadPriority;
+pub use ebbdb_locks::Lock;
 pub use ebbdb_manifest::Style;
 pub use ebbdb_ratelimit::IoLimit;
+pub use ebbdb_tree::{Append, Counter, MergeOperator};
 pub use ebbdb_wal::TornTail;
-pub use executor::ThreadPriority;
 pub use key_range::KeyRange;
-pub use locks::Lock;
 pub use monitor::{FamilyStats, Stats};
 pub use options::{Durability, FamilyOptions, TableReads};
 pub use options_file::Options;

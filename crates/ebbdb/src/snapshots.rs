@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Clock, SeqNo, Timestamp};
-use ebbdb_compaction::Readers;
+use ebbdb_tree::Readers;
 use parking_lot::Mutex;
 
 use crate::family::Moment;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ebbdb_directory::ClockNotes;
+use ebbdb_directory::write_clock_notes;
+use ebbdb_executor::{Lane, Next};
 use parking_lot::Mutex;
 
 use crate::context::Context;
-use crate::executor::{Lane, Next};
-use crate::files::{LiveFiles, write_clock_notes};
+use crate::files::LiveFiles;
 use crate::history::Sampler;
-use crate::time::ClockNotes;
 use crate::versions::VersionSet;
 
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -1,7 +1,6 @@
 //! The shape of a database (families, runs, tables) and its log of edits.
 //!
-//! A [`Catalog`] is the shape as plain data, changed only by [`Edit`]s, which a [`ManifestWriter`] makes durable. A
-//! [`Tree`] is one family of it with its tables open.
+//! A [`Catalog`] is the shape as plain data, changed only by [`Edit`]s, which a [`ManifestWriter`] makes durable.
 //!
 //! This crate is a part of `ebbdb`, which is the one to depend on.
 
@@ -9,21 +8,11 @@ mod catalog;
 mod edit;
 mod encoding;
 mod file;
-mod origin;
-mod run;
-mod run_cursor;
 mod settings;
-mod slice;
-mod tree;
 
 pub use catalog::{
     Catalog, ExpiryFloor, FamilyRecord, PREPARED_FAMILY, RunId, RunRecord, TableEntry, Tier, TimeSource,
 };
 pub use edit::{Change, Edit, Retirement};
 pub use file::{MANIFEST, MANIFEST_DRAFT_NAME, MANIFEST_NAME, ManifestEnd, ManifestWriter, read_manifest};
-pub use origin::Origin;
-pub use run::Run;
-pub use run_cursor::RunCursor;
 pub use settings::{Settings, Style};
-pub use slice::Slice;
-pub use tree::Tree;

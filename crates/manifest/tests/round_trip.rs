@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use ebbdb_base::{DbId, Edge, FamilyId, SeqNo, Span, TableId, Timestamp, TtlChange};
 use ebbdb_manifest::{
-    Catalog, Change, Edit, FamilyRecord, ManifestWriter, Origin, Retirement, RunId, Settings, Style, TableEntry, Tier,
+    Catalog, Change, Edit, FamilyRecord, ManifestWriter, Retirement, RunId, Settings, Style, TableEntry, Tier,
     TimeSource, read_manifest,
 };
 use ebbdb_sst::TableFile;
 use ebbdb_testkit::{Crash, Rng, Survival, World};
+use ebbdb_tree::Origin;
 use proptest::prelude::*;
 
 /// Makes up values of every size that the format allows.

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ebbdb_base::{DbId, Error, KeyOrder, Result, Span};
-use ebbdb_manifest::{Catalog, FamilyRecord, Tier, Tree};
+use ebbdb_manifest::{Catalog, FamilyRecord, Tier};
 use ebbdb_sst::{Table, TableDir};
+use ebbdb_tree::Tree;
 
 pub use self::fetch::is_partial_table;
 use self::fetch::{Fetch, LocalDir};

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ebbdb_base::{Span, Timestamp};
-use ebbdb_manifest::{Slice, Style, Tree};
+use ebbdb_manifest::Style;
+use ebbdb_tree::{Slice, Tree};
 
 use super::{PickInput, best_group, bytes_of};
 use crate::{Method, Plan, Trigger};

@@ -2,7 +2,7 @@
 //! on top when the top one has grown too large to merge level 0 into cheaply.
 
 use ebbdb_base::{Expiry, Span};
-use ebbdb_manifest::{Slice, Tree};
+use ebbdb_tree::{Slice, Tree};
 
 use super::{PickInput, best_group, bytes_of, l0_runs};
 use crate::accounting::Census;

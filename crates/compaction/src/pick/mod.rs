@@ -11,12 +11,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ebbdb_base::{Span, Stamp, Timestamp};
-use ebbdb_manifest::{Run, RunId, Slice, Style, Tier, Tree};
+use ebbdb_manifest::{RunId, Style, Tier};
+use ebbdb_tree::{Run, Slice, Tree};
 
 pub(crate) use self::fifo::keeps_runs_apart;
 pub use self::policy::Policy;
 pub use self::reclaim::{rescue, room_to_rescue};
-use crate::{Lens, Method, Plan, Trigger};
+use crate::{Method, Plan, Trigger};
+use ebbdb_tree::Lens;
 
 /// All that a pick depends on beside the tree.
 #[derive(Clone, Copy, Debug)]

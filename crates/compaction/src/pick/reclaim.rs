@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ebbdb_base::{SeqNo, Span};
-use ebbdb_manifest::{Slice, Style, Tree};
+use ebbdb_manifest::Style;
+use ebbdb_tree::{Slice, Tree};
 
 use super::{PickInput, expiry_times, fifo, universal};
 use crate::accounting::{expired_bytes, expired_share};

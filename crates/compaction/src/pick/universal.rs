@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use ebbdb_base::{Span, Timestamp};
-use ebbdb_manifest::Tree;
+use ebbdb_tree::Tree;
 
 use super::{PickInput, Policy, best_group, bytes_of, expiry_times, hull, is_expiring};
 use crate::accounting::Census;

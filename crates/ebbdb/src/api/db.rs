@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Error, Result, Timestamp};
+use ebbdb_executor::Lane;
 use ebbdb_manifest::{PREPARED_FAMILY, TimeSource};
 
 use super::{Batch, Family, Resources, Snapshot};
 use crate::admin::check_unreserved;
 use crate::engine::Engine;
-use crate::executor::Lane;
 use crate::family::FamilyState;
 use crate::options::{Durability, FamilyOptions};
 use crate::recovery::Recovery;

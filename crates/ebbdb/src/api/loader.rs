@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ebbdb_base::{Edge, Error, ErrorKind, KeyHash, Kind, RangeDelete, Result, SeqNo, Stamp, Version};
 use ebbdb_compaction::RunWriter;
-use ebbdb_manifest::Origin;
 use ebbdb_sst::Age;
+use ebbdb_tree::Origin;
 
 use super::Family;
 use crate::commit::jittered;

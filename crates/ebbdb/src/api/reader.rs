@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Bytes, Error, FamilyId, KeyHash, Result, Span};
-use ebbdb_compaction::Lens;
+use ebbdb_tree::Lens;
 
 use super::{Db, Snapshot};
 use crate::events::Reads;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Charge, Env, Error, Result};
+use ebbdb_executor::ThreadPriority;
 use ebbdb_ratelimit::IoLimit;
 
-use crate::executor::ThreadPriority;
 use crate::resources::{MemoryBudget, SharedResources};
 use crate::sealed::seal_for_budget;
 

@@ -3,8 +3,8 @@
 use std::ops::Bound;
 
 use ebbdb_base::{Bytes, Result};
-use ebbdb_manifest::Slice;
 use ebbdb_sst::TableDir;
+use ebbdb_tree::Slice;
 
 use super::Family;
 use crate::key_range::{KeyRange, bounds, span};

@@ -2,7 +2,7 @@
 
 use ebbdb_base::{Error, Progress, Result, in_parallel};
 use ebbdb_compaction::Width;
-use ebbdb_manifest::{Slice, Tree};
+use ebbdb_tree::{Slice, Tree};
 
 use super::Db;
 

@@ -5,11 +5,11 @@ use std::io;
 use std::path::Path;
 
 use ebbdb_base::{DbId, Result, SeqNo};
+use ebbdb_directory::{ArchivedLog, log_path};
 use ebbdb_wal::batch::Header;
 use ebbdb_wal::{LogIdentity, LogReader, WRITE_AHEAD_LOG};
 
 use crate::context::Context;
-use crate::files::{ArchivedLog, log_path};
 use crate::recovery::LogPosition;
 use crate::versions::VersionSet;
 

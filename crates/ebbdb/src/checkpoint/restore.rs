@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ebbdb_base::{Error, ErrorKind, Progress, Result, Span};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, RestoreSource, Restorer, StoreWriter, Transfer};
+use ebbdb_directory::Directory;
 use ebbdb_manifest::FamilyRecord;
 use ebbdb_ratelimit::Priority;
 use ebbdb_sst::{BlockCache, TableDir};
@@ -12,7 +13,6 @@ use ebbdb_sst::{BlockCache, TableDir};
 use super::Checkpoint;
 use crate::builder::DbBuilder;
 use crate::engine::Config;
-use crate::files::Directory;
 use crate::key_range::{KeyRange, span};
 
 /// What to restore, and how. Pass it to [`DbBuilder::restore`].

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use ebbdb_base::{DbId, Edge, Progress, Result, Span};
 use ebbdb_checkpoint::Cut;
-use ebbdb_compaction::{NewTable, Readers, Rewrite, Width};
+use ebbdb_compaction::{NewTable, Rewrite, Width};
+use ebbdb_directory::Directory;
 use ebbdb_manifest::{Catalog, Change, Edit, RunId, Tier};
+use ebbdb_tree::Readers;
 
 use crate::api::Db;
-use crate::files::Directory;
 
 pub(super) fn write_savepoint(db: &Db, cut: &Cut, path: &Path, report: &mut dyn FnMut(Progress)) -> Result<()> {
     let (engine, context) = (db.engine(), &db.engine().context);

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use ebbdb_base::platform::lower_thread_priority;
 use ebbdb_base::{Error, ErrorKind, Result};
 use ebbdb_checkpoint::{CheckpointManifest, CheckpointStore, StoreWriter, Transfer};
+use ebbdb_executor::{ThreadPriority, catching_panics};
 use ebbdb_ratelimit::{Condition, Priority};
 use parking_lot::{Condvar, Mutex};
 
 use super::pending::Ticket;
 use super::{Barrier, Checkpoint};
 use crate::api::Db;
-use crate::executor::{ThreadPriority, catching_panics};
 
 pub(super) enum Request {
     Upload { id: u64, barrier: Barrier, ticket: Arc<Ticket<CheckpointManifest>> },

@@ -9,14 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use ebbdb_base::{Access, IoContext, Result, SeqNo};
+use ebbdb_directory::log_path;
+use ebbdb_executor::{Lane, Next};
 use ebbdb_manifest::{Change, Edit, Retirement};
 use ebbdb_wal::batch::Header;
 use ebbdb_wal::{CommitRecord, LogIdentity, LogSync, LogWriter, WRITE_AHEAD_LOG};
 use parking_lot::Mutex;
 
 use crate::context::Context;
-use crate::executor::{Lane, Next};
-use crate::files::{LiveFiles, log_path};
+use crate::files::LiveFiles;
 use crate::sealed::{LogTail, SealedLog};
 use crate::versions::{Install, VersionSet};
 

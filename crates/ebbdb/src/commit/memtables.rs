@@ -6,6 +6,7 @@ use std::time::Duration;
 use ebbdb_base::{
     FamilyId, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp, Version,
 };
+use ebbdb_locks::LockKey;
 use ebbdb_manifest::FamilyRecord;
 use ebbdb_memtable::MemtableWriter;
 use ebbdb_wal::batch::{Header, Op};
@@ -85,12 +86,9 @@ impl OpenMemtables {
     }
 
     /// The keys that `ops` write, with their families.
-    pub(super) fn keys_of<'a>(
-        &self,
-        ops: impl Iterator<Item = Op<'a>>,
-    ) -> impl Iterator<Item = (&FamilyState, &'a [u8])> {
+    pub(super) fn keys_of<'a>(&self, ops: impl Iterator<Item = Op<'a>>) -> impl Iterator<Item = LockKey> {
         ops.filter_map(|op| match op {
-            Op::Write { family, key, .. } => Some((&*self.families.get(&family)?.family, key)),
+            Op::Write { family, key, .. } => Some(self.families.get(&family)?.family.lock_key(key)),
             _ => None,
         })
     }

@@ -25,13 +25,13 @@ pub(crate) use self::log::{LogMaker, RecoveredLogs};
 pub(crate) use self::memtables::{OpenMemtables, jittered};
 pub(crate) use self::request::{Disk, Outcome, Receipt, WriteOptions, WriteRequest};
 use crate::context::Context;
-use crate::executor::{Lane, Next};
 use crate::family::{ExclusiveEdit, FamilyState};
-use crate::locks::LockTable;
 use crate::options::Durability;
 use crate::resources::Tenant;
 use crate::sealed::{Generation, GenerationNo, SealPolicy, SealedLog, SealedQueue};
 use crate::versions::{BarrierSlot, Families};
+use ebbdb_executor::{Lane, Next};
+use ebbdb_locks::LockTable;
 
 /// An ordinary commit holds the lock for far less than this.
 const BRIEF_WAIT: Duration = Duration::from_millis(5);

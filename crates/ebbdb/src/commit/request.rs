@@ -1,9 +1,9 @@
 //! What a writer gives the commit pipeline, and what it gets back.
 
 use ebbdb_base::{Result, Stall, Timestamp};
+use ebbdb_locks::LockKey;
 use ebbdb_wal::batch::{Op, OpBuffer, Ops};
 
-use crate::locks::LockKey;
 use crate::options::Durability;
 use crate::sealed::{GenerationNo, LogTail};
 

@@ -1,11 +1,11 @@
 //! The commit pipeline by itself, over a simulated disk. Nothing flushes what it seals.
 
 use ebbdb_base::{Access, KeyHash, Kind, Stamp};
+use ebbdb_directory::log_path;
 use ebbdb_testkit::{Failure, Fault, OpKind};
 use ebbdb_wal::{LogReader, WRITE_AHEAD_LOG};
 
 use super::*;
-use crate::files::log_path;
 use crate::read::Get;
 use crate::versions::tests::Fixture;
 

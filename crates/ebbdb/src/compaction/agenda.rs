@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ebbdb_base::{FamilyId, Timestamp};
 use ebbdb_compaction::Policy;
-use ebbdb_manifest::{RunId, Tree};
+use ebbdb_manifest::RunId;
+use ebbdb_tree::Tree;
 use foldhash::HashMap;
 
 use crate::events::ReadTotals;

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use ebbdb_base::{ErrorKind, Progress, Result, Span};
-use ebbdb_compaction::{
-    FilterFactory, Lens, PickInput, Plan, expired_bytes, manual, manual_groups, rescue, room_to_rescue,
-};
-use ebbdb_manifest::Tree;
+use ebbdb_compaction::{FilterFactory, PickInput, Plan, expired_bytes, manual, manual_groups, rescue, room_to_rescue};
+use ebbdb_executor::{Lane, catching_panics};
+use ebbdb_tree::Lens;
+use ebbdb_tree::Tree;
 
 use super::{Compactor, Task};
-use crate::executor::{Lane, catching_panics};
 use crate::family::FamilyState;
 
 type Choose<'a> = &'a dyn Fn(&Tree, &PickInput<'_>) -> Option<Plan>;

@@ -11,16 +11,17 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use ebbdb_base::{ErrorKind, Result, Timestamp};
-use ebbdb_compaction::{Backlog, PickInput, Plan, Policy, Readers, backlog, next_check, pick};
+use ebbdb_compaction::{Backlog, PickInput, Plan, Policy, backlog, next_check, pick};
+use ebbdb_executor::{Lane, Next, Retry, SLEEP_MAX, catching_panics};
 use ebbdb_manifest::TimeSource;
 use ebbdb_ratelimit::{Condition, IoLimit, Notice, Priority};
 use ebbdb_sst::TableDir;
+use ebbdb_tree::Readers;
 use parking_lot::Mutex;
 
 use self::agenda::{Agenda, Tracked};
 use self::task::Task;
 use crate::context::Context;
-use crate::executor::{Lane, Next, Retry, SLEEP_MAX, catching_panics};
 use crate::family::{FamilyState, Moment, SuperVersion};
 use crate::files::LiveFiles;
 use crate::resources::ByteCost;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ebbdb_base::Result;
 use ebbdb_compaction::{FilterFactory, Job, Plan, Width};
+use ebbdb_executor::catching_panics;
 
 use super::Compactor;
 use crate::events::CompactionStats;
-use crate::executor::catching_panics;
 use crate::family::{FamilyState, SuperVersion};
 use crate::versions::Install;
 

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Env, Error, ErrorKind, Result, cores};
-use ebbdb_compaction::{MergeOperator, Readers, Width, Workshop};
-use ebbdb_manifest::Tree;
+use ebbdb_compaction::{Width, Workshop};
 use ebbdb_ratelimit::{Priority, ThrottledFs};
 use ebbdb_sst::TableDir;
+use ebbdb_tree::Tree;
+use ebbdb_tree::{MergeOperator, Readers};
 
 pub(crate) use self::status::Status;
 use crate::events::Recorder;
-use crate::executor::Background;
 use crate::options::Tuning;
 use crate::resources::SharedResources;
 use crate::time::Timeline;
+use ebbdb_executor::Background;
 
 pub(crate) struct Context {
     pub(crate) dir: Arc<TableDir>,
@@ -95,7 +96,7 @@ impl Context {
     /// A context with no threads and nothing to do their work, for the tests of single parts.
     #[cfg(test)]
     pub(crate) fn for_tests(env: Env) -> Arc<Self> {
-        use crate::executor::{Lane, Next, Worker};
+        use ebbdb_executor::{Lane, Next, Worker};
         struct Nobody;
         impl Worker for Nobody {
             fn work(&self, _: Lane) -> Next {

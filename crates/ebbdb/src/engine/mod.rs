@@ -15,7 +15,6 @@ use crate::admin::Admin;
 use crate::commit::CommitPipeline;
 use crate::compaction::Compactor;
 use crate::context::Context;
-use crate::executor::{Lane, Next, Worker};
 use crate::files::LiveFiles;
 use crate::flush::Flusher;
 use crate::indexed_batch::Undecided;
@@ -27,6 +26,7 @@ use crate::upkeep::Upkeep;
 use crate::versions::VersionSet;
 use crate::warmer::Warmer;
 use crate::write::WriteController;
+use ebbdb_executor::{Lane, Next, Worker};
 
 pub(crate) struct Engine {
     pub(crate) context: Arc<Context>,

@@ -5,6 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Access, Env, Error, Result, Timestamp};
+use ebbdb_directory::ClockNotes;
+use ebbdb_directory::{ArchivedLog, Directory, Reserve, log_number_in, log_path, read_clock_notes};
+use ebbdb_executor::{Background, Lane, Pool};
 use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestEnd, ManifestWriter, TimeSource};
 use parking_lot::Mutex;
 
@@ -14,11 +17,8 @@ use crate::commit::{CommitPipeline, LogMaker, RecoveredLogs};
 use crate::compaction::Compactor;
 use crate::context::{Context, Status};
 use crate::events::{Event, Listener, Recorder};
-use crate::executor::{Background, Lane, Pool};
 use crate::family::FamilyState;
-use crate::files::{
-    ArchivedLog, Directory, LiveFiles, LogArchive, LogRetention, Reserve, log_number_in, log_path, read_clock_notes,
-};
+use crate::files::{LiveFiles, LogArchive, LogRetention};
 use crate::flush::Flusher;
 use crate::history::Sampler;
 use crate::options::{Registry, Tuning};
@@ -26,7 +26,7 @@ use crate::recovery::{Recovered, Recoverer, Replica};
 use crate::resources::SharedResources;
 use crate::sealed::{SealPolicy, SealedQueue};
 use crate::snapshots::Snapshots;
-use crate::time::{ClockNotes, Timeline, WallClock};
+use crate::time::{Timeline, WallClock};
 use crate::upkeep::Upkeep;
 use crate::versions::VersionSet;
 use crate::warmer::Warmer;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
+use ebbdb_executor::catching_panics;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Event;
-use crate::executor::catching_panics;
 
 const QUEUED_MAX: usize = 4096;
 /// The thread ends after this long without an event, and the next one starts another.

@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ebbdb_base::{Direction, Edge, Expiry, KeyOrder, Kind, SeqNo, Span};
-use ebbdb_compaction::Lens;
+use ebbdb_tree::Lens;
 use parking_lot::Mutex;
 
 use super::{FamilyState, SuperVersion};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ebbdb_base::{Charge, Expiry, MemoryAccount, Result, SeqNo, Stamp, Version};
-use ebbdb_compaction::{Lens, MergeOperator, Operands};
+use ebbdb_tree::{Lens, MergeOperator, Operands};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use smallvec::SmallVec;

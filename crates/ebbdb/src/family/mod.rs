@@ -11,9 +11,12 @@ use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwapOption, Guard};
 use ebbdb_base::{Error, FamilyId, KeyOrder, MemoryAccount, Result, SeqNo, Timestamp};
-use ebbdb_compaction::{FilterFactory, Lens, MergeOperator};
-use ebbdb_manifest::{Style, TimeSource, Tree};
+use ebbdb_compaction::FilterFactory;
+use ebbdb_locks::LockKey;
+use ebbdb_manifest::{Style, TimeSource};
 use ebbdb_memtable::Memtable;
+use ebbdb_tree::Tree;
+use ebbdb_tree::{Lens, MergeOperator};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -134,6 +137,10 @@ pub(crate) struct FamilyState {
 }
 
 impl FamilyState {
+    pub(crate) fn lock_key(&self, key: &[u8]) -> LockKey {
+        LockKey::new(self.id, &self.order, key)
+    }
+
     /// The current super version.
     #[inline]
     pub(crate) fn view(&self) -> Result<SuperVersionGuard> {

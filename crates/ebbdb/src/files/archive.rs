@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use ebbdb_base::{Access, IoContext, Result};
+use ebbdb_directory::{ArchivedLog, log_path};
 use parking_lot::Mutex;
 
-use super::{ArchivedLog, log_path};
 use crate::context::Context;
 
 /// How long flushed logs are kept, and how much of them.

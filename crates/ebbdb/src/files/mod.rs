@@ -1,13 +1,9 @@
-//! The files of a database's directory, and the one owner of their lives.
+//! The one owner of the lives of a database's tables and logs.
 //!
 //! A table's file goes with the last holder of its `Table`, once no tree has it. Cursors and checkpoints keep a file
 //! simply by holding that. A log goes with the edit that retires it.
 
 mod archive;
-mod directory;
-mod names;
-mod notes;
-mod reserve;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,15 +11,11 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Env, TableId};
+use ebbdb_directory::Reserve;
 use ebbdb_sst::Table;
 use parking_lot::Mutex;
 
 pub(crate) use self::archive::{LogArchive, LogRetention};
-pub(crate) use self::directory::Directory;
-pub(crate) use self::names::{ArchivedLog, CURRENT, log_number_in, log_path};
-use self::notes::CLOCK_NOTES;
-pub(crate) use self::notes::{HISTORY, read_clock_notes, write_clock_notes};
-pub(crate) use self::reserve::{Purpose, Reserve};
 use crate::context::Context;
 
 pub(crate) struct LiveFiles {

@@ -7,16 +7,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use ebbdb_base::{ErrorKind, FamilyId, Result, SeqNo};
-use ebbdb_compaction::Readers;
+use ebbdb_executor::{Next, catching_panics};
 use ebbdb_manifest::{Change, Edit, RunId, TimeSource};
 use ebbdb_memtable::Memtable;
 use ebbdb_ratelimit::Priority;
 use ebbdb_sst::TableDir;
+use ebbdb_tree::Readers;
 use parking_lot::Mutex;
 
 use crate::compaction::Compactor;
 use crate::context::Context;
-use crate::executor::{Next, catching_panics};
 use crate::family::FamilyState;
 use crate::files::LiveFiles;
 use crate::sealed::{Generation, SealedMemtable, SealedQueue};

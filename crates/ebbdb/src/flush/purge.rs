@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use ebbdb_base::{Cursor, Direction, KeyHash, Kind, Result, SeqNo, Span};
 use ebbdb_compaction::{Decision, FilterContext, FilterFactory, Method, Plan, Trigger};
-use ebbdb_manifest::{Slice, Tree};
 use ebbdb_memtable::{Memtable, MemtableCursor};
+use ebbdb_tree::{Slice, Tree};
 
 use super::{FamilyMemtables, Flusher, by_family};
 

@@ -1,9 +1,10 @@
 //! Turns memtables into tables.
 
 use ebbdb_base::{Result, Span, in_parallel};
-use ebbdb_compaction::{NewTable, Readers, Rewrite, Width};
+use ebbdb_compaction::{NewTable, Rewrite, Width};
 use ebbdb_memtable::MemtableCursor;
 use ebbdb_sst::Age;
+use ebbdb_tree::Readers;
 
 use super::{FamilyMemtables, Flusher};
 use crate::sealed::Generation;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Error, Result, Timestamp};
-use ebbdb_compaction::{CompactionFilter, FilterContext, FilterFactory, MergeOperator};
+use ebbdb_compaction::{CompactionFilter, FilterContext, FilterFactory};
 use ebbdb_manifest::{FamilyRecord, Settings, Style};
+use ebbdb_tree::MergeOperator;
 
 pub(crate) use self::registry::Registry;
 pub use self::tuning::Tuning;

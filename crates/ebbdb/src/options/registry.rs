@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebbdb_base::{Comparator, Error, KeyOrder, Result};
-use ebbdb_compaction::{Append, Counter, MergeOperator};
 use ebbdb_manifest::FamilyRecord;
+use ebbdb_tree::{Append, Counter, MergeOperator};
 
 use super::FamilyOptions;
 

@@ -1,13 +1,13 @@
 //! What each key means.
 
 use ebbdb_base::{Error, Result};
+use ebbdb_executor::ThreadPriority;
 use ebbdb_manifest::Style;
 use ebbdb_ratelimit::IoLimit;
 
 use super::table::{Entry, Table};
 use super::{Options, nearest};
 use crate::api::Resources;
-use crate::executor::ThreadPriority;
 use crate::options::{Durability, FamilyOptions, TableReads};
 use crate::units::parse_size;
 

@@ -10,10 +10,10 @@ mod table;
 use std::collections::BTreeMap;
 
 use ebbdb_base::Result;
+use ebbdb_executor::ThreadPriority;
 use ebbdb_ratelimit::IoLimit;
 
 use crate::api::Resources;
-use crate::executor::ThreadPriority;
 use crate::options::{Durability, FamilyOptions, TableReads};
 
 /// The options of a database and of its families, read from TOML, for [`DbBuilder::options`](crate::DbBuilder::options).

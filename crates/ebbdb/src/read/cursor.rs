@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Bytes, Direction, Edge, EdgeRef, Error, Result, SeqNo, Span, Stamp};
-use ebbdb_compaction::{Lens, Merge, Verdict};
+use ebbdb_tree::{Lens, Merge, Verdict};
 
 use super::Layer;
 use super::source::Source;

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use ebbdb_base::{KeyHash, Result, SeqNo, Version};
-use ebbdb_compaction::{Lens, Verdict};
-use ebbdb_manifest::Slice;
 use ebbdb_sst::{FilterProbe, ReadPattern, Table, TableReader};
+use ebbdb_tree::Slice;
+use ebbdb_tree::{Lens, Verdict};
 use smallvec::SmallVec;
 
 use super::Layer;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, Result, SeqNo, Version};
-use ebbdb_manifest::RunCursor;
 use ebbdb_memtable::{Memtable, MemtableCursor};
 use ebbdb_sst::ReadPattern;
+use ebbdb_tree::RunCursor;
 
 use super::{Layer, Scope};
 

@@ -8,18 +8,19 @@ use std::io;
 use std::sync::Arc;
 
 use ebbdb_base::{Error, Result, SeqNo, TableId};
-use ebbdb_manifest::{Catalog, FamilyRecord, MANIFEST, MANIFEST_NAME, ManifestEnd, Tree};
+use ebbdb_manifest::{Catalog, FamilyRecord, MANIFEST, MANIFEST_NAME, ManifestEnd};
 use ebbdb_sst::{Table, TableDir};
+use ebbdb_tree::Tree;
 use ebbdb_wal::{LogIdentity, LogReader, TornTail, WRITE_AHEAD_LOG};
 
 pub(crate) use self::replay::{LogPosition, Replay};
 pub(crate) use self::replica::Replica;
 use crate::commit::OpenMemtables;
 use crate::family::{FamilyFactory, FamilyState};
-use crate::files::{Directory, log_number_in, log_path};
 use crate::options::{Registry, Tuning};
 use crate::resources::SharedResources;
 use crate::time::Timeline;
+use ebbdb_directory::{Directory, log_number_in, log_path};
 
 /// Each try opens only the files that are new since the last, so a reader catches up with any writer in a few.
 const TRIES_BESIDE_A_WRITER: usize = 1000;

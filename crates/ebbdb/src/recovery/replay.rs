@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use ebbdb_base::{Error, ErrorKind, MemoryAccount, Result, SeqNo, Timestamp};
+use ebbdb_directory::log_path;
 use ebbdb_manifest::Catalog;
 use ebbdb_wal::LogReader;
 use ebbdb_wal::batch::{Header, Ops};
 
 use super::Recovery;
 use crate::commit::OpenMemtables;
-use crate::files::log_path;
 
 /// A place between two records of a log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use ebbdb_base::{Error, ErrorKind, Result};
-use ebbdb_manifest::{Catalog, Tree};
+use ebbdb_directory::Directory;
+use ebbdb_manifest::Catalog;
+use ebbdb_tree::Tree;
 use ebbdb_wal::LogReader;
 use parking_lot::Mutex;
 
 use super::{ManifestStamp, OpenFiles, Recovered, Recoverer, Replay};
 use crate::context::Context;
 use crate::family::{ExclusiveEdit, FamilyState, Moment, SuperVersion};
-use crate::files::Directory;
 use crate::options::Registry;
 use crate::snapshots::Snapshots;
 use crate::versions::VersionSet;

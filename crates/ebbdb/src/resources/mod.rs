@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::budget::{MemoryBudget, check_memory};
 pub(crate) use self::write_buffers::{ByteCost, WriteBuffers};
-use crate::executor::ThreadSettings;
+use ebbdb_executor::ThreadSettings;
 
 /// A database, as the others that share its resources see it.
 pub(crate) trait Tenant: Send + Sync {

@@ -4,10 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use ebbdb_base::{IoContext, Result};
+use ebbdb_directory::log_path;
 use ebbdb_wal::LogSync;
 
 use crate::context::Context;
-use crate::files::log_path;
 
 /// The end of a log at some moment.
 #[derive(Clone)]

@@ -16,9 +16,9 @@ use parking_lot::Mutex;
 pub(crate) use self::log::{LogTail, SealedLog};
 pub(crate) use self::policy::{SealPolicy, seal_for_budget};
 use crate::context::Context;
-use crate::executor::{Attempt, Lane, Next, Retry};
 use crate::family::FamilyState;
 use crate::versions::BarrierSlot;
+use ebbdb_executor::{Attempt, Lane, Next, Retry};
 
 /// Counts the generations sealed since the database was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

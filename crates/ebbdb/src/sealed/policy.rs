@@ -9,11 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use ebbdb_base::{SeqNo, Timestamp};
+use ebbdb_executor::{Lane, Next, SLEEP_MAX};
 use ebbdb_manifest::TimeSource;
 use parking_lot::Mutex;
 
 use crate::context::Context;
-use crate::executor::{Lane, Next, SLEEP_MAX};
 use crate::resources::SharedResources;
 
 /// An entry that expires is flushed within this share of its lifetime. So an idle log does not hold expired data, and

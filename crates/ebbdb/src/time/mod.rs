@@ -9,7 +9,7 @@ use ebbdb_base::{SeqNo, Stamp, Timestamp};
 use ebbdb_manifest::{Catalog, TimeSource};
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub(crate) use self::wall_clock::{ClockNotes, WallClock};
+pub(crate) use self::wall_clock::WallClock;
 
 pub(crate) struct Timeline {
     visible: AtomicU64,

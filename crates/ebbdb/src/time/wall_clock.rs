@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use ebbdb_base::{Clock, Timestamp};
+use ebbdb_directory::ClockNotes;
 use parking_lot::Mutex;
 
 use crate::events::Event;
@@ -48,14 +49,6 @@ struct Doubt {
     first_reading: Timestamp,
     /// When this run first saw it, by the monotonic clock.
     since: Duration,
-}
-
-/// What one run passes on to the next. Losing it only delays expiry.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ClockNotes {
-    pub(crate) lead: Duration,
-    /// The first reading of a step that is on probation, so that a program which only runs briefly can see it last.
-    pub(crate) doubted: Option<Timestamp>,
 }
 
 fn micros(duration: Duration) -> Micros {

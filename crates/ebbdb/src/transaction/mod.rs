@@ -17,9 +17,9 @@ use crate::api::{Db, Family, Reader, Snapshot, Write};
 use crate::commit::{WriteOptions, WriteRequest};
 use crate::family::FamilyState;
 use crate::indexed_batch::IndexedBatch;
-use crate::locks::{Lock, LockKey, LockSet, LockWait};
 use crate::options::Durability;
 use crate::read::has_changed;
+use ebbdb_locks::{Lock, LockSet, LockWait};
 
 const TRIES_MAX: u32 = 100;
 
@@ -96,7 +96,7 @@ impl Claims {
 
     fn len(&self) -> usize {
         match self {
-            Self::Locks(locks) => locks.len(),
+            Self::Locks(locks) => locks.count(),
             Self::ReadSet(keys) => keys.len(),
         }
     }
@@ -233,9 +233,9 @@ impl Transaction {
             Claims::Locks(locks) => {
                 let timeout = self.options.lock_timeout.unwrap_or(engine.writer.lock_timeout);
                 let wait = LockWait { timeout, detects_deadlocks: self.options.detects_deadlocks };
-                let is_new = locks.acquire(LockKey::new(family.state(), key), lock.into(), wait)?;
+                let is_new = locks.acquire(family.state().lock_key(key), lock.into(), wait)?;
                 let Some(began) = began.filter(|_| is_new) else { return Ok(()) };
-                check_unchanged(family.state(), key, began).inspect_err(|_| locks.truncate(locks.len() - 1))
+                check_unchanged(family.state(), key, began).inspect_err(|_| locks.truncate(locks.count() - 1))
             }
         }
     }

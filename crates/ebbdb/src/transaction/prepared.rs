@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use ebbdb_base::{Error, Kind, Result, Stamp};
+use ebbdb_locks::{LockSet, LockWait, Mode};
 use ebbdb_manifest::PREPARED_FAMILY;
 use ebbdb_wal::batch::{Op, Ops};
 
@@ -13,7 +14,6 @@ use super::{Claims, Transaction, TransactionOptions};
 use crate::api::{Db, Family};
 use crate::commit::{WriteOptions, WriteRequest};
 use crate::indexed_batch::{IndexedBatch, Undecided};
-use crate::locks::{LockKey, LockSet, LockWait, Mode};
 use crate::options::{Durability, FamilyOptions};
 
 pub(super) struct Prepared {
@@ -56,7 +56,7 @@ impl Db {
                 {
                     // Two can share a key only if a repair has lost the decision on one, and then the first has the lock.
                     let at_once = LockWait { timeout: Duration::ZERO, detects_deadlocks: false };
-                    _ = locks.acquire(LockKey::new(&family, key), Mode::Exclusive, at_once);
+                    _ = locks.acquire(family.lock_key(key), Mode::Exclusive, at_once);
                 }
             }
             engine.prepared.lock().insert(name.to_vec(), Some(Undecided { batch, locks }));

@@ -10,17 +10,19 @@ use std::sync::Arc;
 
 use ebbdb_base::{DbId, Error, ErrorKind, FamilyId, Result, SeqNo, TableId};
 use ebbdb_compaction::NewTable;
-use ebbdb_manifest::{Catalog, Change, Edit, ManifestWriter, TimeSource, Tree};
+use ebbdb_manifest::{Catalog, Change, Edit, ManifestWriter, TimeSource};
 use ebbdb_memtable::Memtable;
 use ebbdb_sst::Table;
+use ebbdb_tree::Tree;
 use parking_lot::Mutex;
 
 pub(crate) use self::families::Families;
 pub(crate) use self::tracker::{BarrierSlot, CheckpointTracker};
 use crate::context::Context;
 use crate::family::{FamilyFactory, FamilyState, SuperVersion};
-use crate::files::{LiveFiles, Purpose, log_path};
+use crate::files::LiveFiles;
 use crate::options::Registry;
+use ebbdb_directory::{Purpose, log_path};
 
 pub(crate) struct VersionSet {
     context: Arc<Context>,

@@ -1,11 +1,12 @@
 //! The version set by itself, over a simulated disk.
 
 use ebbdb_base::KeyOrder;
+use ebbdb_directory::Reserve;
 use ebbdb_manifest::{Retirement, read_manifest};
 use ebbdb_testkit::{Crash, Failure, Fault, OpKind, Survival, World};
 
 use super::*;
-use crate::files::{LogArchive, Reserve};
+use crate::files::LogArchive;
 
 /// An empty version set, with the parts below it.
 pub(crate) struct Fixture {

@@ -9,6 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, Result, Stall};
+use ebbdb_directory::Purpose;
+use ebbdb_executor::Lane;
+use ebbdb_locks::{LockKey, LockSet, LockWait, Mode};
 use ebbdb_wal::CommitRecord;
 use ebbdb_wal::batch::Op;
 
@@ -16,9 +19,7 @@ use self::pacer::Pacer;
 use crate::commit::{CommitPipeline, Disk, Outcome, Receipt, WriteOptions, WriteRequest};
 use crate::compaction::Compactor;
 use crate::context::Context;
-use crate::executor::Lane;
-use crate::files::{LiveFiles, Purpose};
-use crate::locks::{LockKey, LockSet, LockWait, Mode};
+use crate::files::LiveFiles;
 use crate::options::Durability;
 use crate::resources::Tenant;
 use crate::sealed::{SealPolicy, SealedQueue, seal_for_budget};

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, Timestamp};
 use ebbdb_checkpoint::{CheckpointStore, Figures};
-use ebbdb_compaction::{Readers, is_expiring};
-use ebbdb_manifest::{Style, Tree};
+use ebbdb_compaction::is_expiring;
+use ebbdb_manifest::Style;
+use ebbdb_tree::Readers;
+use ebbdb_tree::Tree;
 
 use crate::api::Db;
 use crate::events::RECENT_CHECKPOINTS;
