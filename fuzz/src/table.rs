@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::{
-    Access, Direction, Edge, Fs, KeyHash, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, TableId, Timestamp,
-    Version, checksum,
+    Access, Direction, Edge, Fs, InternalEntry, KeyHash, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp,
+    TableId, Timestamp, checksum,
 };
 use ebbdb_sst::{Age, BlockCache, ReadPattern, Salvage, Table, TableDir, TableReader, TableWriter};
 use ebbdb_testkit::workload::Order;
 use ebbdb_testkit::{Rng, World};
-use ebbdb_tree::Origin;
+use ebbdb_tree::TableOrigin;
 
 use crate::write_file;
 
@@ -58,12 +58,12 @@ pub fn run(input: &[u8]) {
         probe(&table, &mut reader, key);
     }
     let _ = table.file_checksum().and_then(|checksum| table.verify(checksum));
-    let summary = table.summary();
-    let middle = summary.written.latest().unwrap_or_default().minus(std::time::Duration::from_millis(5));
+    let properties = table.properties();
+    let middle = properties.written.latest().unwrap_or_default().minus(std::time::Duration::from_millis(5));
     black_box((
-        summary.written.bytes_before(middle),
-        summary.sample.below(summary.sample.limit()),
-        Origin::decode(&summary.origin).ok(),
+        properties.written.bytes_before(middle),
+        properties.sample.below(properties.sample.limit()),
+        TableOrigin::decode(&properties.origin).ok(),
     ));
 }
 
@@ -135,7 +135,7 @@ fn write(mode: u8, (keys, versions, value_len): (u64, u64, usize), is_noise: boo
                 rng.fill(&mut value);
             }
             let time = Timestamp::from_millis(rng.below(1000) as u64);
-            let version = Version {
+            let version = InternalEntry {
                 seq: SeqNo(seq),
                 kind: *rng.pick(&[Kind::Put, Kind::Merge]),
                 stamp: *rng.pick(&[Stamp::Timeless, Stamp::Written(time), Stamp::Deadline(time)]),
@@ -148,12 +148,14 @@ fn write(mode: u8, (keys, versions, value_len): (u64, u64, usize), is_noise: boo
         let span = Span { start: Edge::Before(pair[0].clone().into()), end: Edge::After(pair[1].clone().into()) };
         writer.add_range_delete(RangeDelete { span, seq: SeqNo(seq) });
     }
-    writer.set_origin(Origin { remnants: [(TableId(1), vec![Span::ALL])].into(), ..Origin::default() }.encode());
+    writer.set_origin(
+        TableOrigin { remnants: [(TableId(1), vec![Span::ALL])].into(), ..TableOrigin::default() }.encode(),
+    );
     let table = writer.finish(Age::default())?;
     Ok(world.fs.read(dir.path_of(table.file().id)).expect("it was just written"))
 }
 
-/// The same table with its summary uncompressed, and so open to mutation field by field.
+/// The same table with its properties block uncompressed, and so open to mutation field by field.
 fn with_plain_summary(file: &[u8]) -> Result<Vec<u8>> {
     let (rest, footer) = file.split_at(file.len() - 16);
     let (front, sealed) = rest.split_at(rest.len() - u64::from_le_bytes(Decoder::new(footer).array()?) as usize);

@@ -1,6 +1,6 @@
 //! The contract of everything that can be read in key order.
 
-use crate::{Cover, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version, wide_head_of};
+use crate::{Cover, Edge, EdgeRef, InternalEntry, KeyOrder, Result, SeqNo, Span, wide_head_of};
 
 /// Which way a cursor moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +91,7 @@ pub trait Cursor {
     }
 
     /// The current version.
-    fn version(&self) -> Version<'_>;
+    fn version(&self) -> InternalEntry<'_>;
 
     /// Whether there are range tombstones beside the keys.
     fn has_range_deletes(&self) -> bool;

@@ -71,7 +71,7 @@ impl Stamp {
 
 /// One version of a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version<'a> {
+pub struct InternalEntry<'a> {
     /// When in the database's history it was written.
     pub seq: SeqNo,
     /// What it does.
@@ -82,7 +82,7 @@ pub struct Version<'a> {
     pub value: &'a [u8],
 }
 
-impl<'a> Version<'a> {
+impl<'a> InternalEntry<'a> {
     /// The bits of a tag that are set if the version has a time.
     pub const TAG_TIMED: u8 = 0b1100;
 

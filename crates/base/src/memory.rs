@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::{Lent, Spares, Want};
+use crate::{PageLease, PagePool, PageRequest};
 
 /// The bytes that one kind of owner holds. Clones share the count.
 #[derive(Clone, Debug, Default)]
@@ -13,12 +13,12 @@ pub struct MemoryAccount(Arc<Counts>);
 struct Counts {
     used: AtomicUsize,
     limit: AtomicUsize,
-    spares: Arc<Spares>,
+    page_pool: Arc<PagePool>,
 }
 
 impl Default for Counts {
     fn default() -> Self {
-        Self { used: AtomicUsize::new(0), limit: AtomicUsize::new(usize::MAX), spares: Arc::default() }
+        Self { used: AtomicUsize::new(0), limit: AtomicUsize::new(usize::MAX), page_pool: Arc::default() }
     }
 }
 
@@ -46,8 +46,8 @@ impl MemoryAccount {
 
     /// The memory that is ready for its owners. It does not count as used.
     #[inline]
-    pub fn spares(&self) -> &Spares {
-        &self.0.spares
+    pub fn page_pool(&self) -> &PagePool {
+        &self.0.page_pool
     }
 
     /// Counts `bytes` until the charge is dropped.
@@ -79,15 +79,15 @@ impl Charge {
     }
 
     /// Gets memory, and counts it.
-    pub fn take(&self, want: Want) -> Lent {
-        let pages = self.account.0.spares.take(want);
+    pub fn take(&self, want: PageRequest) -> PageLease {
+        let pages = self.account.0.page_pool.take(want);
         self.grow(pages.len());
         pages
     }
 
     /// Says that such memory will soon be [taken](Self::take).
-    pub fn request(&self, want: Want) {
-        self.account.spares().order(want);
+    pub fn request(&self, want: PageRequest) {
+        self.account.page_pool().order(want);
     }
 
     /// What it counts against.

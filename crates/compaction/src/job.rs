@@ -7,21 +7,22 @@ use std::sync::Arc;
 
 use ebbdb_base::{Edge, KeyOrder, Result, Span, Timestamp, in_parallel};
 use ebbdb_manifest::{Change, Edit, RunId, Tier};
-use ebbdb_tree::{Run, Slice, Tree};
+use ebbdb_tree::{Run, Tree, VirtualTable};
 
-use crate::pieces::cut;
-use crate::{CompactionFilter, FilterContext, FilterFactory, Method, NewTable, Plan, Rewrite, Rewritten, Workshop};
+use crate::subcompactions::cut;
+use crate::{CompactionFilter, FilterContext, FilterFactory, JobContext, Method, NewTable, Plan, Rewrite, Rewritten};
 
-/// How many slices of each run one step looks at, so that a step's planning does not grow with the family.
-pub(crate) const LOOKAHEAD_SLICES: usize = 64;
-/// A step has one piece for each so many tables of the family, which bounds the disk that it takes.
+/// How many virtual tables of each run one step looks at, so that a step's planning does not grow with the family.
+pub(crate) const LOOKAHEAD_TABLES: usize = 64;
+/// A step has one subcompaction for each so many tables of the family, which bounds the disk that it takes.
 const TABLES_PER_PIECE_MIN: u64 = 8;
 /// A table under this share of the target size is merged with its neighbours and not moved.
 const SMALL_TABLE_DIVISOR: u64 = 8;
 
-/// A table's summary and index do not count towards its size here, because joining small tables saves most of those.
-pub(crate) fn is_small(slice: &Slice, table_bytes: u64) -> bool {
-    slice.bytes().min(slice.summary().bytes) < table_bytes / SMALL_TABLE_DIVISOR
+/// A table's properties block and index do not count towards its size here, because joining small tables saves most of
+/// those.
+pub(crate) fn is_small(virtual_table: &VirtualTable, table_bytes: u64) -> bool {
+    virtual_table.bytes().min(virtual_table.properties().bytes) < table_bytes / SMALL_TABLE_DIVISOR
 }
 
 /// A compaction under way. Until it ends, nothing else may change its runs.
@@ -57,11 +58,11 @@ impl Job {
     /// give the job up if that fails. `wall` is the system's time.
     pub fn step(
         &mut self,
-        workshop: &Workshop<'_>,
+        job_context: &JobContext<'_>,
         filters: Option<&FilterFactory>,
         wall: Timestamp,
     ) -> Result<Option<StepOutcome>> {
-        let tree = workshop.tree;
+        let tree = job_context.tree;
         // Runs that the job has emptied are gone. The rest are still next to each other.
         let first = tree.runs.iter().position(|run| self.plan.runs.contains(&run.id())).unwrap_or(tree.runs.len());
         let count = tree.runs[first..].iter().take_while(|run| self.plan.runs.contains(&run.id())).count();
@@ -74,33 +75,34 @@ impl Job {
             self.filter = filters
                 .map(|make| make(FilterContext { family: &tree.record.name, trigger: self.plan.trigger, is_full }));
         }
-        let table_bytes = workshop.sizes.target(tree, 0);
+        let table_bytes = job_context.sizes.target(tree, 0);
         let Some(remaining) = self.plan.spans.first() else { return Ok(None) };
-        let may_move =
-            |slice: &Slice| matches!(self.plan.method, Method::Merge | Method::Join) && !is_small(slice, table_bytes);
+        let may_move = |virtual_table: &VirtualTable| {
+            matches!(self.plan.method, Method::Merge | Method::Join) && !is_small(virtual_table, table_bytes)
+        };
         let Some((mut span, can_move)) = next_stretch(inputs, remaining, may_move, &tree.order) else {
             return Ok(None);
         };
 
         let mut outcome = StepOutcome::default();
-        let slices = || inputs.iter().flat_map(|run| run.slices_in(&span));
+        let virtual_tables = || inputs.iter().flat_map(|run| run.virtual_tables_in(&span));
         let entries = if can_move {
-            let mut entries: Vec<_> = slices().map(|slice| slice.entry().clone()).collect();
+            let mut entries: Vec<_> = virtual_tables().map(|virtual_table| virtual_table.entry().clone()).collect();
             entries.sort_by(|left, right| {
                 tree.order.compare_edges(left.span.start.borrowed(), right.span.start.borrowed())
             });
             entries
         } else {
-            for rewritten in self.rewrite_front(inputs, below, &span, workshop, wall)? {
+            for rewritten in self.rewrite_front(inputs, below, &span, job_context, wall)? {
                 span.end = rewritten.end;
                 outcome.tables.extend(rewritten.tables);
                 outcome.changes_answers |= rewritten.has_filtered;
             }
-            outcome.tables.iter().map(|table| table.slice.entry().clone()).collect()
+            outcome.tables.iter().map(|table| table.virtual_table.entry().clone()).collect()
         };
 
         let (oldest, newer) = inputs.split_last().expect("a stretch has a slice, and so a run");
-        for run in newer.iter().filter(|run| !run.slices_in(&span).is_empty()) {
+        for run in newer.iter().filter(|run| !run.virtual_tables_in(&span).is_empty()) {
             outcome.edit.push(tree.replace(run, &span, Vec::new())?);
         }
         if !can_move || !outcome.edit.changes.is_empty() {
@@ -119,31 +121,39 @@ impl Job {
         inputs: &[Arc<Run>],
         below: &[Arc<Run>],
         span: &Span,
-        workshop: &Workshop<'_>,
+        job_context: &JobContext<'_>,
         wall: Timestamp,
     ) -> Result<Vec<Rewritten>> {
-        let Workshop { tree, sizes, width, .. } = *workshop;
-        let rewrite = |span: &Span| Rewrite::of_runs(inputs, below, span.clone(), workshop, wall);
+        let JobContext { tree, sizes, parallelism, .. } = *job_context;
+        let rewrite = |span: &Span| Rewrite::of_runs(inputs, below, span.clone(), job_context, wall);
         // A user's filter sees the keys in order, and reclaiming may have little room.
         let table_bytes = sizes.target(tree, 0);
-        let pieces_max = width.pieces.min((tree.bytes() / table_bytes / TABLES_PER_PIECE_MIN) as usize);
+        let pieces_max = parallelism.subcompactions.min((tree.bytes() / table_bytes / TABLES_PER_PIECE_MIN) as usize);
         let is_wide = pieces_max > 1 && self.filter.is_none() && self.plan.method != Method::RewriteSerially;
         let count = match self.plan.method {
             Method::Join => 0,
             _ if is_wide => pieces_max,
             _ => 2,
         };
-        let pieces = cut(inputs, span, table_bytes, count, &tree.order);
-        if is_wide && !pieces.is_empty() {
-            return in_parallel(width.threads, &pieces, |piece| {
-                Rewrite { table_bytes: piece.table_bytes, stops_when_full: false, ..rewrite(&piece.span) }.run(workshop)
+        let subcompactions = cut(inputs, span, table_bytes, count, &tree.order);
+        if is_wide && !subcompactions.is_empty() {
+            return in_parallel(parallelism.threads, &subcompactions, |subcompaction| {
+                Rewrite {
+                    table_bytes: subcompaction.table_bytes,
+                    stops_when_full: false,
+                    ..rewrite(&subcompaction.span)
+                }
+                .run(job_context)
             });
         }
         // Each step takes up all the range tombstones in its span, so that had better be short.
         let has_range_deletes = inputs.iter().any(|run| run.has_range_deletes());
-        let end = pieces.last().filter(|_| has_range_deletes).map_or(&span.end, |piece| &piece.span.end);
+        let end = subcompactions
+            .last()
+            .filter(|_| has_range_deletes)
+            .map_or(&span.end, |subcompaction| &subcompaction.span.end);
         let filter = self.filter.as_mut().map(|filter| &mut **filter as &mut dyn CompactionFilter);
-        Ok(vec![Rewrite { filter, ..rewrite(&Span { start: span.start.clone(), end: end.clone() }) }.run(workshop)?])
+        Ok(vec![Rewrite { filter, ..rewrite(&Span { start: span.start.clone(), end: end.clone() }) }.run(job_context)?])
     }
 
     /// Removes every span from its run in one edit, last first so that positions hold.
@@ -165,31 +175,32 @@ impl Job {
 fn next_stretch(
     inputs: &[Arc<Run>],
     remaining: &Span,
-    may_move: impl Fn(&Slice) -> bool,
+    may_move: impl Fn(&VirtualTable) -> bool,
     order: &KeyOrder,
 ) -> Option<(Span, bool)> {
     if remaining.is_empty(order) {
         return None;
     }
     let mut horizon: &Edge = &remaining.end;
-    let mut slices: Vec<&Slice> = Vec::new();
+    let mut virtual_tables: Vec<&VirtualTable> = Vec::new();
     for run in inputs {
-        let overlapping = run.slices_in(remaining);
-        slices.extend(overlapping.iter().take(LOOKAHEAD_SLICES));
-        if let Some(unseen) = overlapping.get(LOOKAHEAD_SLICES) {
+        let overlapping = run.virtual_tables_in(remaining);
+        virtual_tables.extend(overlapping.iter().take(LOOKAHEAD_TABLES));
+        if let Some(unseen) = overlapping.get(LOOKAHEAD_TABLES) {
             horizon = order.earlier(horizon, &unseen.span().start);
         }
     }
-    slices.retain(|slice| order.precedes(&slice.span().start, horizon));
-    slices.sort_by(|left, right| order.compare_edges(left.span().start.borrowed(), right.span().start.borrowed()));
+    virtual_tables.retain(|virtual_table| order.precedes(&virtual_table.span().start, horizon));
+    virtual_tables
+        .sort_by(|left, right| order.compare_edges(left.span().start.borrowed(), right.span().start.borrowed()));
 
     let mut reach: &Edge = &remaining.start;
     let mut first_can_move = None;
-    for (at, slice) in slices.iter().enumerate() {
-        let Span { start, end } = slice.span();
-        let next_start = slices.get(at + 1).map_or(horizon, |next| &next.span().start);
+    for (at, virtual_table) in virtual_tables.iter().enumerate() {
+        let Span { start, end } = virtual_table.span();
+        let next_start = virtual_tables.get(at + 1).map_or(horizon, |next| &next.span().start);
         let is_alone = !order.precedes(start, reach) && !order.precedes(next_start, end);
-        let can_move = is_alone && !slice.is_clipped() && may_move(slice);
+        let can_move = is_alone && !virtual_table.is_clipped() && may_move(virtual_table);
         if *first_can_move.get_or_insert(can_move) != can_move {
             horizon = start;
             break;

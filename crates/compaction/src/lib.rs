@@ -11,10 +11,10 @@ mod filter;
 mod job;
 mod output;
 mod pick;
-mod pieces;
 mod plan;
 mod retain;
 mod rewrite;
+mod subcompactions;
 
 pub use accounting::{Usage, expired_bytes, usage};
 pub use filter::{CompactionFilter, Decision, FilterContext, FilterFactory};
@@ -25,4 +25,4 @@ pub use pick::{
     pick, rescue, room_to_rescue,
 };
 pub use plan::{Method, Plan, Trigger};
-pub use rewrite::{Rewrite, Rewritten, Width, Workshop};
+pub use rewrite::{JobContext, Parallelism, Rewrite, Rewritten};

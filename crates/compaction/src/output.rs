@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Edge, EdgeRef, KeyOrder, RangeDelete, Result, Span, Version};
+use ebbdb_base::{Edge, EdgeRef, InternalEntry, KeyOrder, RangeDelete, Result, Span};
 use ebbdb_sst::{Age, RANGE_DELETES_MAX, SyncedTable, Table, TableDir, TableWriter};
-use ebbdb_tree::{Origin, Slice, Tree};
+use ebbdb_tree::{TableOrigin, Tree, VirtualTable};
 
 const TABLES_PER_FAMILY: u64 = 64;
 
@@ -35,7 +35,7 @@ impl TableSizes {
 /// A table that is on the disk and open, and in no tree yet. Dropping it removes the file.
 pub struct NewTable {
     /// All of it.
-    pub slice: Slice,
+    pub virtual_table: VirtualTable,
     /// To be kept once the manifest may name it.
     pub file: SyncedTable,
 }
@@ -47,7 +47,7 @@ pub struct RunWriter {
     table_bytes: u64,
     table_bytes_max: u64,
     age: Age,
-    origin: Origin,
+    origin: TableOrigin,
     /// The range tombstones that no finished table has a part of. The one that starts first is last.
     range_deletes: Vec<RangeDelete>,
     /// Those that may reach into the current table from before it, or that were added late.
@@ -67,7 +67,7 @@ impl RunWriter {
         order: KeyOrder,
         table_bytes: u64,
         age: Age,
-        origin: Origin,
+        origin: TableOrigin,
         mut range_deletes: Vec<RangeDelete>,
     ) -> Self {
         range_deletes
@@ -102,7 +102,7 @@ impl RunWriter {
     }
 
     /// What the tables that are not yet finished will say of themselves.
-    pub fn origin_mut(&mut self) -> &mut Origin {
+    pub fn origin_mut(&mut self) -> &mut TableOrigin {
         &mut self.origin
     }
 
@@ -139,7 +139,7 @@ impl RunWriter {
 
     /// Adds a key with its newest version. A key that is not after the last one is refused, and changes nothing.
     #[inline]
-    pub fn add(&mut self, key: &[u8], version: &Version<'_>) -> Result<()> {
+    pub fn add(&mut self, key: &[u8], version: &InternalEntry<'_>) -> Result<()> {
         if self.is_full_before(key)
             && self
                 .current
@@ -153,7 +153,7 @@ impl RunWriter {
     }
 
     /// Adds an older version of the last key.
-    pub fn add_older(&mut self, version: &Version<'_>) -> Result<()> {
+    pub fn add_older(&mut self, version: &InternalEntry<'_>) -> Result<()> {
         self.table()?.add_older(version)
     }
 
@@ -198,7 +198,7 @@ impl RunWriter {
         writer.set_origin(self.origin.encode());
         let file = writer.finish_within(self.age, self.owns_shares.then_some(&share))?;
         let table = Table::open(&self.dir, &file.file(), self.order.clone())?;
-        self.finished.push(NewTable { slice: Slice::whole(file.file(), Arc::new(table)), file });
+        self.finished.push(NewTable { virtual_table: VirtualTable::whole(file.file(), Arc::new(table)), file });
         if self.finished.len() >= TABLES_PER_FAMILY as usize {
             self.table_bytes = (self.table_bytes + self.table_bytes / TABLES_PER_FAMILY).min(self.table_bytes_max);
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ebbdb_base::Span;
 use ebbdb_manifest::RunId;
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_tree::{Tree, VirtualTable};
 
 /// Why a compaction runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -110,9 +110,9 @@ impl Plan {
     /// Merges `span` of the runs at `positions`. The span grows to whole tables of the oldest, which leaves no stubs.
     pub fn merge(tree: &Tree, positions: Range<usize>, span: &Span, trigger: Trigger) -> Self {
         let runs = &tree.runs[positions];
-        let targets = runs.last().map_or(&[][..], |run| run.slices_in(span));
+        let targets = runs.last().map_or(&[][..], |run| run.virtual_tables_in(span));
         let ends = targets.first().into_iter().chain(targets.last());
-        let span = ends.fold(span.clone(), |span, slice| span.hull(slice.span(), &tree.order));
+        let span = ends.fold(span.clone(), |span, virtual_table| span.hull(virtual_table.span(), &tree.order));
         let runs = runs.iter().map(|run| run.id()).collect();
         Self { runs, spans: vec![span], method: Method::Merge, makes_level: false, trigger }
     }
@@ -126,6 +126,6 @@ impl Plan {
     pub fn input_bytes(&self, tree: &Tree) -> u64 {
         let runs = tree.runs.iter().filter(|run| self.runs.contains(&run.id()));
         let spans = || self.spans.iter().filter(|span| !span.is_empty(&tree.order));
-        runs.flat_map(|run| spans().flat_map(|span| run.slices_in(span))).map(Slice::bytes).sum()
+        runs.flat_map(|run| spans().flat_map(|span| run.virtual_tables_in(span))).map(VirtualTable::bytes).sum()
     }
 }

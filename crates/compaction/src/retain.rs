@@ -3,8 +3,8 @@
 //! The snapshots cut history into stripes. Nobody can see between the versions in one stripe, so only what they add
 //! up to is kept, as judged by the stripe's oldest reader, for whom the least has expired.
 
-use ebbdb_base::{Cursor, Kind, Result, SeqNo, Stamp, TtlHistory, VALUE_BYTES_MAX, Version, check_sizes};
-use ebbdb_tree::{Lens, Merge, MergeOperator, Operands, Verdict};
+use ebbdb_base::{Cursor, InternalEntry, Kind, Result, SeqNo, Stamp, TtlHistory, VALUE_BYTES_MAX, check_sizes};
+use ebbdb_tree::{Merge, MergeOperator, Operands, ReadPoint, Visibility};
 
 use crate::{CompactionFilter, Decision};
 
@@ -13,13 +13,13 @@ pub(crate) trait Destination {
     /// Whether older data, outside the rewrite, may hold something live under `key`.
     fn may_hide(&self, key: &[u8]) -> Result<bool>;
     /// Takes a surviving version. A key's versions come newest first.
-    fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()>;
+    fn keep(&mut self, key: &[u8], version: &InternalEntry<'_>, is_first: bool) -> Result<()>;
 }
 
 /// What lies under a stripe's operands.
 #[derive(Clone, Copy)]
 enum Base<'a> {
-    Value(Version<'a>),
+    Value(InternalEntry<'a>),
     /// A delete or an expired value, which must go on hiding whatever is older.
     Tombstone(SeqNo),
     /// Nothing, or nothing that a range tombstone leaves.
@@ -29,7 +29,7 @@ enum Base<'a> {
 }
 
 pub(crate) struct CompactionIterator<'a> {
-    pub(crate) lenses: &'a [Lens],
+    pub(crate) lenses: &'a [ReadPoint],
     pub(crate) ttl: &'a TtlHistory,
     pub(crate) operator: Option<&'a dyn MergeOperator>,
     pub(crate) filter: Option<&'a mut dyn CompactionFilter>,
@@ -58,24 +58,24 @@ impl CompactionIterator<'_> {
                 let seq = input.version().seq;
                 if seq <= self.lenses[stripe - 1].seq {
                     self.close_stripe(stripe, input.key(), Base::Unknown, output)?;
-                    (stripe, is_settled) = (self.lenses.partition_point(|lens| lens.seq < seq), false);
+                    (stripe, is_settled) = (self.lenses.partition_point(|read_point| read_point.seq < seq), false);
                 }
             }
             if !is_settled {
-                let lens = &self.lenses[stripe];
-                let deleted_below = input.deleted_below(lens.seq);
+                let read_point = &self.lenses[stripe];
+                let deleted_below = input.deleted_below(read_point.seq);
                 let mut version = input.version();
-                let verdict = lens.judge(&version, deleted_below);
-                version.stamp = self.ttl.stamp_as_of(lens.seq, version.stamp, version.seq);
-                let base = match verdict {
-                    Verdict::Skip => None,
-                    Verdict::Operand => {
+                let visibility = read_point.judge(&version, deleted_below);
+                version.stamp = self.ttl.stamp_as_of(read_point.seq, version.stamp, version.seq);
+                let base = match visibility {
+                    Visibility::Skip => None,
+                    Visibility::Operand => {
                         self.scratch.operands.push(&version);
                         None
                     }
-                    Verdict::Value => Some(Base::Value(version)),
-                    Verdict::Absent if version.seq < deleted_below => Some(Base::Nothing),
-                    Verdict::Absent => Some(Base::Tombstone(version.seq)),
+                    Visibility::Value => Some(Base::Value(version)),
+                    Visibility::Absent if version.seq < deleted_below => Some(Base::Nothing),
+                    Visibility::Absent => Some(Base::Tombstone(version.seq)),
                 };
                 if let Some(base) = base {
                     self.close_stripe(stripe, input.key(), base, output)?;
@@ -135,9 +135,9 @@ impl CompactionIterator<'_> {
             };
             if under.is_some_and(|under| succeeds(&|operator, out| operator.merge(key, under, &group, out).is_ok())) {
                 has_taken_base = true;
-                self.keep_value(stripe, key, Version { kind: Kind::Put, value: &folded, ..newest }, output)?;
+                self.keep_value(stripe, key, InternalEntry { kind: Kind::Put, value: &folded, ..newest }, output)?;
             } else if group.len() > 1 && succeeds(&|operator, out| operator.combine(key, &group, out)) {
-                self.keep(stripe, key, Version { value: &folded, ..newest }, output)?;
+                self.keep(stripe, key, InternalEntry { value: &folded, ..newest }, output)?;
             } else {
                 (start..end).try_for_each(|at| self.keep(stripe, key, operands.get(at), output))?;
             }
@@ -153,7 +153,7 @@ impl CompactionIterator<'_> {
         &mut self,
         stripe: usize,
         key: &[u8],
-        version: Version<'_>,
+        version: InternalEntry<'_>,
         output: &mut impl Destination,
     ) -> Result<()> {
         let is_seen_by_snapshot = stripe + 1 < self.lenses.len();
@@ -167,13 +167,17 @@ impl CompactionIterator<'_> {
             Decision::Remove => self.keep_tombstone(stripe, key, version.seq, output),
             Decision::Change(value) => {
                 check_sizes(key, &value)?;
-                self.keep(stripe, key, Version { value: &value, ..version }, output)
+                self.keep(stripe, key, InternalEntry { value: &value, ..version }, output)
             }
         }
     }
 
     fn keep_tombstone(&mut self, stripe: usize, key: &[u8], seq: SeqNo, output: &mut impl Destination) -> Result<()> {
-        if stripe > 0 || output.may_hide(key)? { self.keep(stripe, key, Version::delete(seq), output) } else { Ok(()) }
+        if stripe > 0 || output.may_hide(key)? {
+            self.keep(stripe, key, InternalEntry::delete(seq), output)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline(always)]
@@ -181,7 +185,7 @@ impl CompactionIterator<'_> {
         &mut self,
         stripe: usize,
         key: &[u8],
-        mut version: Version<'_>,
+        mut version: InternalEntry<'_>,
         output: &mut impl Destination,
     ) -> Result<()> {
         if let Some(settled) = self.settled_seq.filter(|_| stripe == 0) {

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ebbdb_base::{
-    Charge, Cursor, Direction, Edge, EdgeRef, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp, Version,
+    Charge, Cursor, Direction, Edge, EdgeRef, InternalEntry, KeyHash, KeyOrder, RangeDelete, Result, Span, Timestamp,
 };
 use ebbdb_manifest::TimeSource;
 use ebbdb_sst::{Age, ReadPattern, TableDir};
-use ebbdb_tree::{Lens, Merge, MergeOperator, Readers};
-use ebbdb_tree::{Origin, Run, RunCursor, Slice, Tree};
+use ebbdb_tree::{Merge, MergeOperator, ReadPoint, Readers};
+use ebbdb_tree::{Run, RunCursor, TableOrigin, Tree, VirtualTable};
 
 use crate::pick::keeps_runs_apart;
 use crate::retain::{CompactionIterator, Destination, Scratch};
@@ -17,7 +17,7 @@ use crate::{CompactionFilter, NewTable, RunWriter, TableSizes};
 
 /// What every flush and compaction of a family works with.
 #[derive(Clone, Copy)]
-pub struct Workshop<'a> {
+pub struct JobContext<'a> {
     /// The family as it is now.
     pub tree: &'a Tree,
     /// Who may read the result.
@@ -33,20 +33,20 @@ pub struct Workshop<'a> {
     /// Takes memory from the budget.
     pub reserve: &'a (dyn Fn(usize) -> Charge + Sync),
     /// How much may be done side by side.
-    pub width: Width,
+    pub parallelism: Parallelism,
 }
 
-/// Into how many pieces work may be cut, and on how many threads those run.
+/// Into how many subcompactions work may be cut, and on how many threads those run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields' names say it all")]
-pub struct Width {
-    pub pieces: usize,
+pub struct Parallelism {
+    pub subcompactions: usize,
     pub threads: usize,
 }
 
-impl Width {
+impl Parallelism {
     /// One thing at a time.
-    pub const NARROW: Self = Self { pieces: 1, threads: 1 };
+    pub const SERIAL: Self = Self { subcompactions: 1, threads: 1 };
 }
 
 /// One pass over some sources, for a flush or a step of a compaction.
@@ -88,22 +88,25 @@ impl<'a> Rewrite<'a, RunCursor> {
         inputs: &[Arc<Run>],
         below: &'a [Arc<Run>],
         span: Span,
-        workshop: &Workshop<'_>,
+        job_context: &JobContext<'_>,
         wall: Timestamp,
     ) -> Self {
-        let slices = || inputs.iter().flat_map(|run| run.slices_in(&span));
-        let ages = || slices().map(|slice| slice.summary().age);
+        let virtual_tables = || inputs.iter().flat_map(|run| run.virtual_tables_in(&span));
+        let ages = || virtual_tables().map(|virtual_table| virtual_table.properties().age);
         // Runs that are kept apart never reach the bottom, so any rewrite is the fullest merge that they get.
-        let is_full_merge = below.iter().all(|run| run.slices_in(&span).is_empty()) || keeps_runs_apart(workshop.tree);
+        let is_full_merge =
+            below.iter().all(|run| run.virtual_tables_in(&span).is_empty()) || keeps_runs_apart(job_context.tree);
         let age = Age {
             unmerged_since: ages().map(|age| age.unmerged_since).min().filter(|_| !is_full_merge).unwrap_or(wall),
             newest: ages().map(|age| age.newest).max().unwrap_or(wall),
         };
         Self {
             sources: inputs.iter().map(|run| RunCursor::new(run.clone(), ReadPattern::Streaming)).collect(),
-            range_deletes: slices().flat_map(|slice| slice.range_deletes_in(&span, &workshop.tree.order)).collect(),
+            range_deletes: virtual_tables()
+                .flat_map(|virtual_table| virtual_table.range_deletes_in(&span, &job_context.tree.order))
+                .collect(),
             below,
-            table_bytes: workshop.sizes.target(workshop.tree, 0),
+            table_bytes: job_context.sizes.target(job_context.tree, 0),
             is_compaction: true,
             stops_when_full: true,
             age,
@@ -126,27 +129,33 @@ impl<C: Cursor> Rewrite<'_, C> {
     }
 
     /// Writes the tables. An error leaves none behind.
-    pub fn run(self, workshop: &Workshop<'_>) -> Result<Rewritten> {
-        let tree = workshop.tree;
+    pub fn run(self, job_context: &JobContext<'_>) -> Result<Rewritten> {
+        let tree = job_context.tree;
         let working_bytes = self.working_bytes();
-        let mut charge = (workshop.reserve)(working_bytes);
-        let lenses = workshop.readers.lenses(tree.ttl());
+        let mut charge = (job_context.reserve)(working_bytes);
+        let lenses = job_context.readers.lenses(tree.ttl());
         let below = Below::new(self.below, &self.span, lenses[0]);
         let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, &tree.order);
         let mut iterator = CompactionIterator {
             lenses: &lenses,
             ttl: tree.ttl(),
-            operator: workshop.operator,
+            operator: job_context.operator,
             filter: self.filter.map(|filter| filter as &mut dyn CompactionFilter),
             settled_seq: (self.is_compaction && below.runs.is_empty()).then(|| tree.ttl().last_change()),
             has_filtered: false,
             scratch: Scratch::default(),
         };
-        let origin = Origin::new(tree, workshop.time_source, workshop.readers.durable_time);
-        let writer =
-            RunWriter::new(workshop.dir.clone(), tree.order.clone(), self.table_bytes, self.age, origin, range_deletes)
-                .starting_at(self.span.start.clone());
-        let gaps = Gaps::new(below.runs.last().map_or(&[], |run| run.slices()), &tree.order);
+        let origin = TableOrigin::new(tree, job_context.time_source, job_context.readers.durable_time);
+        let writer = RunWriter::new(
+            job_context.dir.clone(),
+            tree.order.clone(),
+            self.table_bytes,
+            self.age,
+            origin,
+            range_deletes,
+        )
+        .starting_at(self.span.start.clone());
+        let gaps = Gaps::new(below.runs.last().map_or(&[], |run| run.virtual_tables()), &tree.order);
         let inputs_end = tree.runs.len() - self.below.len();
         let replaced =
             self.is_compaction.then(|| (inputs_end - self.sources.len()..inputs_end, self.span.start.clone()));
@@ -164,7 +173,7 @@ impl<C: Cursor> Rewrite<'_, C> {
             // A table's large value is on the heap twice while it is decompressed. A memtable's is counted already.
             let value_bytes = if self.is_compaction { 2 * input.version().value.len() } else { 0 };
             if value_bytes > charge.bytes() {
-                charge = (workshop.reserve)(working_bytes + value_bytes);
+                charge = (job_context.reserve)(working_bytes + value_bytes);
             }
             iterator.retain(&mut input, &mut run)?;
             has_key = input.step_past_deleted(lenses[0].seq, Direction::Forward)?;
@@ -178,16 +187,22 @@ impl<C: Cursor> Rewrite<'_, C> {
 /// The older runs that overlap a rewrite, and the oldest reader, who decides what is live in them.
 struct Below<'a> {
     runs: Vec<&'a Run>,
-    oldest: Lens,
+    oldest: ReadPoint,
 }
 
 impl<'a> Below<'a> {
-    fn new(runs: &'a [Arc<Run>], span: &Span, oldest: Lens) -> Self {
-        Self { runs: runs.iter().map(|run| &**run).filter(|run| !run.slices_in(span).is_empty()).collect(), oldest }
+    fn new(runs: &'a [Arc<Run>], span: &Span, oldest: ReadPoint) -> Self {
+        Self {
+            runs: runs.iter().map(|run| &**run).filter(|run| !run.virtual_tables_in(span).is_empty()).collect(),
+            oldest,
+        }
     }
 
     fn has_live_in(&self, span: &Span) -> bool {
-        self.runs.iter().flat_map(|run| run.slices_in(span)).any(|slice| !slice.has_nothing_live(&self.oldest.expiry))
+        self.runs
+            .iter()
+            .flat_map(|run| run.virtual_tables_in(span))
+            .any(|virtual_table| !virtual_table.has_nothing_live(&self.oldest.expiry))
     }
 }
 
@@ -224,28 +239,31 @@ impl NewRun<'_> {
 /// Notices where the keys being written jump over several tables of the bottom run. A new table ends there, because
 /// merging one that spanned the gap would rewrite all those tables for nothing.
 struct Gaps<'a> {
-    /// The slices of the bottom run that the keys have not yet passed.
-    ahead: &'a [Slice],
-    slices_in_a_gap: usize,
+    /// The virtual tables of the bottom run that the keys have not yet passed.
+    ahead: &'a [VirtualTable],
+    tables_in_a_gap: usize,
     keys_since_gap: usize,
     order: &'a KeyOrder,
 }
 
 impl<'a> Gaps<'a> {
-    fn new(bottom: &'a [Slice], order: &'a KeyOrder) -> Self {
+    fn new(bottom: &'a [VirtualTable], order: &'a KeyOrder) -> Self {
         /// A gap is at least this fraction of the bottom run, which bounds the number of extra tables.
         const GAPS_MAX: usize = 8;
-        Self { ahead: bottom, slices_in_a_gap: (bottom.len() / GAPS_MAX).max(2), keys_since_gap: 0, order }
+        Self { ahead: bottom, tables_in_a_gap: (bottom.len() / GAPS_MAX).max(2), keys_since_gap: 0, order }
     }
 
     #[inline]
     fn is_before(&mut self, key: &[u8]) -> bool {
         /// A table ends at a gap only after this many keys, since a few keys may lie far apart by chance.
         const KEYS_MIN: usize = 64;
-        let passed =
-            self.ahead.iter().take_while(|slice| self.order.is_after(key, slice.span().end.borrowed())).count();
+        let passed = self
+            .ahead
+            .iter()
+            .take_while(|virtual_table| self.order.is_after(key, virtual_table.span().end.borrowed()))
+            .count();
         self.ahead = &self.ahead[passed..];
-        let is_gap = passed >= self.slices_in_a_gap && self.keys_since_gap >= KEYS_MIN;
+        let is_gap = passed >= self.tables_in_a_gap && self.keys_since_gap >= KEYS_MIN;
         self.keys_since_gap = if is_gap { 0 } else { self.keys_since_gap + 1 };
         is_gap
     }
@@ -255,8 +273,10 @@ impl Destination for NewRun<'_> {
     /// Asks the filters, so that a key which is written and deleted between two flushes never reaches the disk.
     fn may_hide(&self, key: &[u8]) -> Result<bool> {
         let hash = KeyHash::of(key);
-        for slice in self.below.runs.iter().filter_map(|run| run.slice_near(key)) {
-            if slice.table().probe(hash)?.may_contain() && !slice.has_nothing_live(&self.below.oldest.expiry) {
+        for virtual_table in self.below.runs.iter().filter_map(|run| run.table_near(key)) {
+            if virtual_table.table().probe(hash)?.may_contain()
+                && !virtual_table.has_nothing_live(&self.below.oldest.expiry)
+            {
                 return Ok(true);
             }
         }
@@ -264,7 +284,7 @@ impl Destination for NewRun<'_> {
     }
 
     #[inline]
-    fn keep(&mut self, key: &[u8], version: &Version<'_>, is_first: bool) -> Result<()> {
+    fn keep(&mut self, key: &[u8], version: &InternalEntry<'_>, is_first: bool) -> Result<()> {
         if !is_first {
             return self.writer.add_older(version);
         }
@@ -280,11 +300,11 @@ impl Destination for NewRun<'_> {
 fn surviving(
     deletes: Vec<RangeDelete>,
     span: &Span,
-    lenses: &[Lens],
+    lenses: &[ReadPoint],
     below: &Below<'_>,
     order: &KeyOrder,
 ) -> Vec<RangeDelete> {
-    let stripe_of = |delete: &RangeDelete| lenses.partition_point(|lens| lens.seq < delete.seq);
+    let stripe_of = |delete: &RangeDelete| lenses.partition_point(|read_point| read_point.seq < delete.seq);
     let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
     let mut deletes: Vec<_> =
         clipped.map(|delete| (stripe_of(&delete), order.rank(delete.span.start.borrowed()), delete)).collect();

@@ -37,11 +37,11 @@ pub struct Reserve {
     sizes: TableSizes,
     /// A lower bound on the size of the logs, which count as data until they are flushed.
     log_bytes: AtomicU64,
-    state: Mutex<State>,
+    state: Mutex<ReserveState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ReserveState {
     bytes: [u64; 3],
     wanted: [u64; 3],
     /// How many rewrites are using the room of the table's filler.
@@ -65,7 +65,7 @@ impl Reserve {
                 .map_or(0, |file| file.size())
         };
         let bytes = std::array::from_fn(size);
-        let state = Mutex::new(State { bytes, wanted: bytes, ..State::default() });
+        let state = Mutex::new(ReserveState { bytes, wanted: bytes, ..ReserveState::default() });
         Self { env: env.clone(), dir: dir.to_owned(), sizes, log_bytes: AtomicU64::new(0), state }
     }
 
@@ -126,12 +126,12 @@ impl Reserve {
         self.state.lock().is_closed = true;
     }
 
-    fn remove(&self, state: &mut State, at: usize) -> bool {
+    fn remove(&self, state: &mut ReserveState, at: usize) -> bool {
         let is_there = std::mem::take(&mut state.bytes[at]) > 0;
         is_there && !state.is_closed && self.env.fs.remove_file(&self.dir.join(NAMES[at])).is_ok()
     }
 
-    fn fill(&self, state: &mut State) {
+    fn fill(&self, state: &mut ReserveState) {
         let is_lent = [false, state.loans > 0, state.is_log_room_lent];
         for at in (0..is_lent.len()).filter(|&at| !is_lent[at] && !state.is_closed).collect::<Vec<_>>() {
             if state.bytes[at] > state.wanted[at] {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ebbdb_base::{Error, ErrorKind, FamilyId, KeyOrder, Progress, Result, SeqNo, Timestamp, TtlChange};
 use ebbdb_compaction::NewTable;
 use ebbdb_manifest::{Change, Edit, FamilyRecord, PREPARED_FAMILY, RunId, Settings, TableEntry};
-use ebbdb_tree::Lens;
+use ebbdb_tree::ReadPoint;
 
 use crate::commit::{CommitLock, CommitPipeline};
 use crate::compaction::Compactor;
@@ -226,7 +226,7 @@ impl Admin {
     fn check_room_to_reclaim(&self, family: &FamilyState, ttl: Duration) -> Result<()> {
         let refused_flush = full_disk_in(self.pipeline.flush())?;
         let (view, now) = (family.shared_view()?, self.context.timeline.now());
-        let oldest = Lens { seq: SeqNo::MAX, expiry: view.tree.ttl().expiry_under(ttl, now) };
+        let oldest = ReadPoint { seq: SeqNo::MAX, expiry: view.tree.ttl().expiry_under(ttl, now) };
         let room = self.context.free_bytes().map(|free| free + self.files.reserve.table_room());
         match (self.compactor.room_to_reclaim(family, oldest)?, refused_flush) {
             (Some(needed), _) if room.is_some_and(|room| room < needed) => {
@@ -276,7 +276,7 @@ impl Admin {
                 seqs: (seq, seq),
                 seq_override: Some(seq),
                 time_overrides: has_ttl.then_some((seq, Some(time))).into_iter().collect(),
-                ..table.slice.entry().clone()
+                ..table.virtual_table.entry().clone()
             };
             loads.push((family, tables.iter().map(stamp).collect::<Vec<_>>()));
             install.tables.extend(tables);

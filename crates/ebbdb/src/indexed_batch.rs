@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ebbdb_base::{FamilyId, KeyHash, KeyOrder, MemoryAccount, Result, SeqNo, Version};
+use ebbdb_base::{FamilyId, InternalEntry, KeyHash, KeyOrder, MemoryAccount, Result, SeqNo};
 use ebbdb_locks::LockSet;
 use ebbdb_memtable::MemtableWriter;
 use ebbdb_wal::batch::{Mark, Op, OpBuffer};
 use parking_lot::Mutex;
 
 use crate::family::FamilyState;
-use crate::read::Layer;
+use crate::read::BatchView;
 
 /// A transaction's writes. It has no range deletes.
 #[derive(Default)]
@@ -69,15 +69,15 @@ impl IndexedBatch {
         self.indexes.get_mut().iter_mut().for_each(|index| index.truncate(mark));
     }
 
-    /// As [`layer`](Self::layer), for a read of one key.
+    /// As [`batch_view`](Self::batch_view), for a read of one key.
     #[inline]
-    pub(crate) fn layer_for_key(&self, family: &FamilyState, hash: KeyHash) -> Option<Layer> {
+    pub(crate) fn layer_for_key(&self, family: &FamilyState, hash: KeyHash) -> Option<BatchView> {
         let (word, bit) = bit_of(hash);
-        if self.hashes[word] & bit == 0 && family.order.is_hashable() { None } else { self.layer(family) }
+        if self.hashes[word] & bit == 0 && family.order.is_hashable() { None } else { self.batch_view(family) }
     }
 
     /// Its writes to `family` so far, if there are any.
-    pub(crate) fn layer(&self, family: &FamilyState) -> Option<Layer> {
+    pub(crate) fn batch_view(&self, family: &FamilyState) -> Option<BatchView> {
         if self.ops.count() == 0 {
             return None;
         }
@@ -96,7 +96,7 @@ impl Index {
         Self { family, table, covered: Mark::default(), last_seq: SeqNo(0), places: Vec::new(), undone: None }
     }
 
-    fn catch_up(&mut self, ops: &OpBuffer, state: &FamilyState) -> Option<Layer> {
+    fn catch_up(&mut self, ops: &OpBuffer, state: &FamilyState) -> Option<BatchView> {
         let indexed = self.places.last().map(|&(place, _)| place);
         for (place, op) in (self.covered.count()..).zip(ops.ops_from(self.covered)) {
             // After a comparator's panic, this resumes where it was.
@@ -108,13 +108,14 @@ impl Index {
                     state.mark_timed();
                 }
                 self.last_seq = self.last_seq.plus(1);
-                self.table.insert(key, KeyHash::of(key), &Version { seq: self.last_seq, kind, stamp, value });
+                self.table.insert(key, KeyHash::of(key), &InternalEntry { seq: self.last_seq, kind, stamp, value });
                 self.places.push((place, self.last_seq));
             }
         }
         self.covered = ops.mark();
-        let layer = || Layer { table: self.table.table().clone(), through: self.last_seq, undone: self.undone.clone() };
-        (!self.places.is_empty()).then(layer)
+        let batch_view =
+            || BatchView { table: self.table.table().clone(), through: self.last_seq, undone: self.undone.clone() };
+        (!self.places.is_empty()).then(batch_view)
     }
 
     fn truncate(&mut self, mark: Mark) {

@@ -38,7 +38,7 @@ impl Upkeep {
     pub(crate) fn work(&self) -> Next {
         self.follow_clock();
         self.context.recorder.report_stalls();
-        self.context.resources.memory.memtables.spares().release_if_idle(self.context.monotonic());
+        self.context.resources.memory.memtables.page_pool().release_if_idle(self.context.monotonic());
         let mut stored_notes = self.stored_notes.lock();
         // The status is checked under the lock, so that no file is changed once `close` has let the directory go.
         if self.context.status.check_writable().is_ok() {

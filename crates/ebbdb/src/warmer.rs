@@ -17,9 +17,10 @@ impl Warmer {
     /// Takes on up to `bytes` of them, newest runs first, since every read asks those.
     pub(crate) fn new(families: &[Arc<FamilyState>], mut bytes: u64) -> Self {
         let views: Vec<_> = families.iter().filter_map(|family| family.shared_view().ok()).collect();
-        let slices = views.iter().flat_map(|view| view.tree.slices());
+        let virtual_tables = views.iter().flat_map(|view| view.tree.virtual_tables());
         let fits = |table: &&Arc<Table>| bytes.checked_sub(table.lookup_bytes()).map(|left| bytes = left).is_some();
-        let mut tables: Vec<_> = slices.map(|slice| slice.table()).take_while(fits).map(Arc::downgrade).collect();
+        let mut tables: Vec<_> =
+            virtual_tables.map(|virtual_table| virtual_table.table()).take_while(fits).map(Arc::downgrade).collect();
         tables.reverse();
         Self { tables: Mutex::new(tables) }
     }

@@ -42,13 +42,13 @@ pub struct Pool(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     /// One for each priority. A thread cannot raise its priority again, so it serves turns of its own priority only.
     changed: [Condvar; 2],
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     /// At most one for each worker and lane.
     waiting: Vec<Turn>,
     running: Vec<Turn>,
@@ -115,7 +115,7 @@ impl Turn {
     }
 }
 
-impl State {
+impl PoolState {
     /// Queues `turn` at the priority that its settings now ask for, and returns that.
     fn schedule(&mut self, mut turn: Turn) -> ThreadPriority {
         let priority = *turn.settings.priority.lock();
@@ -150,7 +150,7 @@ impl State {
 }
 
 impl Shared {
-    fn spawn(self: &Arc<Self>, state: &mut State, priority: ThreadPriority) -> std::io::Result<()> {
+    fn spawn(self: &Arc<Self>, state: &mut PoolState, priority: ThreadPriority) -> std::io::Result<()> {
         let (shared, born) = (self.clone(), now());
         let thread =
             thread::Builder::new().name("ebbdb-worker".to_owned()).spawn(move || shared.serve(priority, born))?;
@@ -161,7 +161,7 @@ impl Shared {
     }
 
     /// Makes sure that an idle thread will be awake for the next turn of `priority`.
-    fn rouse(self: &Arc<Self>, state: &mut State, priority: ThreadPriority) {
+    fn rouse(self: &Arc<Self>, state: &mut PoolState, priority: ThreadPriority) {
         match state.idle[priority as usize].iter().min() {
             // If no thread can be started, the turn waits for one that is busy.
             None if !state.is_shut_down => _ = self.spawn(state, priority),
@@ -176,7 +176,7 @@ impl Shared {
         if priority == ThreadPriority::Low {
             lower_thread_priority();
         }
-        let stop_idling = |state: &mut State, awake: Instant| {
+        let stop_idling = |state: &mut PoolState, awake: Instant| {
             let idle = &mut state.idle[priority as usize];
             if let Some(at) = idle.iter().position(|&other| other == awake) {
                 idle.swap_remove(at);
@@ -204,7 +204,7 @@ impl Shared {
         }
     }
 
-    fn run(self: &Arc<Self>, state: &mut MutexGuard<'_, State>, position: usize, began: Instant) {
+    fn run(self: &Arc<Self>, state: &mut MutexGuard<'_, PoolState>, position: usize, began: Instant) {
         let turn = Turn { at: began, ..state.waiting.swap_remove(position) };
         state.running.push(turn.clone());
         self.rouse(state, turn.priority);

@@ -95,7 +95,7 @@ impl Retry {
     }
 
     /// The error that `waiter` should return, if any. Otherwise the next attempt may start at once.
-    pub fn verdict(&mut self, waiter: Waiter, now: Duration, free_bytes: impl Fn() -> Option<u64>) -> Option<Error> {
+    pub fn refusal(&mut self, waiter: Waiter, now: Duration, free_bytes: impl Fn() -> Option<u64>) -> Option<Error> {
         let Failure { attempt, error, outlook } = self.failure.as_ref()?;
         let is_futile = || match *outlook {
             Outlook::Nothing => false,

@@ -105,7 +105,7 @@ pub struct LockTable {
 #[derive(Default)]
 #[repr(align(64))]
 struct Shard {
-    keys: Mutex<BTreeMap<LockKey, Held>>,
+    keys: Mutex<BTreeMap<LockKey, HeldKey>>,
     changed: Condvar,
 }
 
@@ -113,7 +113,7 @@ type OwnerId = u64;
 type Owners = SmallVec<[OwnerId; 2]>;
 
 #[derive(Default)]
-struct Held {
+struct HeldKey {
     holders: SmallVec<[Owner; 1]>,
     mode: Mode,
     /// Those who may no longer be overtaken, in order.
@@ -137,7 +137,7 @@ impl Owner {
     }
 }
 
-impl Held {
+impl HeldKey {
     fn is_held_by(&self, id: OwnerId) -> bool {
         self.holders.iter().any(|holder| holder.id == id)
     }
@@ -262,7 +262,7 @@ impl LockTable {
 }
 
 impl Shard {
-    fn change(&self, keys: &mut BTreeMap<LockKey, Held>, key: LockKey, change: impl FnOnce(&mut Held)) {
+    fn change(&self, keys: &mut BTreeMap<LockKey, HeldKey>, key: LockKey, change: impl FnOnce(&mut HeldKey)) {
         if let Entry::Occupied(mut entry) = keys.entry(key) {
             change(entry.get_mut());
             if entry.get().is_unused() {
@@ -290,7 +290,7 @@ impl PlainCommit<'_> {
     pub fn held_among(&self, keys: impl Iterator<Item = LockKey>) -> Vec<LockKey> {
         let is_held = |key: &LockKey| {
             let has_live_holder =
-                |held: &Held| held.holders.iter().any(|holder| !holder.time_left(&*self.table.clock).is_zero());
+                |held: &HeldKey| held.holders.iter().any(|holder| !holder.time_left(&*self.table.clock).is_zero());
             self.table
                 .shard(key)
                 .keys

@@ -101,7 +101,7 @@ pub struct RunId(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tier {
     /// It waits to be merged into a level.
-    Fresh,
+    L0,
     /// It is a level, kept in proportion to the next.
     Level,
     /// It is fresh, and came with a restore. Writers do not wait for it to be merged, in any style.

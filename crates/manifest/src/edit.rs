@@ -189,7 +189,7 @@ impl Catalog {
                 if runs.iter().any(|other| other.id == run) {
                     return Err(contradiction("adds a run twice"));
                 }
-                runs.insert(0, Arc::new(RunRecord { id: run, tier: Tier::Fresh, tables: Vec::new() }));
+                runs.insert(0, Arc::new(RunRecord { id: run, tier: Tier::L0, tables: Vec::new() }));
             }
             Change::SetTier { family, run, tier } => self.run_mut(family, run)?.tier = tier,
             Change::Splice { family, run, at, remove, ref insert } => {

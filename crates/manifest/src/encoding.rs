@@ -100,7 +100,7 @@ fn decode_change(input: &mut Decoder<'_>) -> Result<Change> {
         SET_TIER => Change::SetTier {
             family,
             run: RunId(input.amount()?),
-            tier: choose(input, [Tier::Fresh, Tier::Level, Tier::Restored])?,
+            tier: choose(input, [Tier::L0, Tier::Level, Tier::Restored])?,
         },
         SPLICE => Change::Splice {
             family,

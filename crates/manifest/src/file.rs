@@ -39,14 +39,14 @@ pub fn read_manifest(fs: &dyn Fs, dir: &Path) -> Result<(Catalog, ManifestEnd)> 
     let mut catalog = Catalog { id: log.identity().db, ..Catalog::default() };
     let (mut has_snapshot, mut end) = (false, ManifestEnd::Snapshot);
     while let Some(record) = log.next_record()? {
-        let edit = Edit::decode(record).map_err(|error| log.blame(error))?;
+        let edit = Edit::decode(record).map_err(|error| log.locate(error))?;
         if has_snapshot == matches!(edit.changes.first(), Some(Change::Begin { .. })) {
-            return Err(log.blame(Error::corruption("the manifest's snapshot is not its first record")));
+            return Err(log.locate(Error::corruption("the manifest's snapshot is not its first record")));
         }
         if std::mem::replace(&mut has_snapshot, true) {
             end = ManifestEnd::Edit;
         }
-        catalog.apply(&edit).map_err(|error| log.blame(error))?;
+        catalog.apply(&edit).map_err(|error| log.locate(error))?;
     }
     // The snapshot was synced before the file got its name.
     let torn = log.finish(if has_snapshot { 0 } else { u64::MAX })?;

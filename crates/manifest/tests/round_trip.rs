@@ -11,7 +11,7 @@ use ebbdb_manifest::{
 };
 use ebbdb_sst::TableFile;
 use ebbdb_testkit::{Crash, Rng, Survival, World};
-use ebbdb_tree::Origin;
+use ebbdb_tree::TableOrigin;
 use proptest::prelude::*;
 
 /// Makes up values of every size that the format allows.
@@ -96,7 +96,7 @@ impl Maker {
                 }
             }
             (6, Some(run)) => {
-                Change::SetTier { family, run: run.id, tier: *self.0.pick(&[Tier::Fresh, Tier::Level, Tier::Restored]) }
+                Change::SetTier { family, run: run.id, tier: *self.0.pick(&[Tier::L0, Tier::Level, Tier::Restored]) }
             }
             (7..10, Some(run)) => {
                 let at = self.0.below(run.tables.len() + 1);
@@ -140,7 +140,7 @@ proptest! {
         let mut maker = Maker(Rng::new(seed));
         let mut record = FamilyRecord { name, settings: maker.settings(), ..FamilyRecord::default() };
         record.ttl.changes.push(record.ttl.next_change(SeqNo(maker.number()), maker.time(), maker.duration()));
-        let origin = Origin {
+        let origin = TableOrigin {
             time_source: *maker.0.pick(&[TimeSource::System, TimeSource::Event]),
             time: maker.time(),
             family: FamilyId(family),
@@ -148,6 +148,6 @@ proptest! {
             loaded_after: maker.maybe(Maker::number).map(SeqNo),
             remnants: maker.entries().into_iter().map(|entry| (entry.file.id, vec![entry.span; maker.0.below(3)])).collect(),
         };
-        prop_assert_eq!(Origin::decode(&origin.encode()).unwrap(), origin);
+        prop_assert_eq!(TableOrigin::decode(&origin.encode()).unwrap(), origin);
     }
 }

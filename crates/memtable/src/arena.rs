@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{ptr, slice};
 
 use ebbdb_base::platform::{HUGE_PAGE_BYTES, prefetch};
-use ebbdb_base::{Charge, Lent, SeqNo, Timestamp, Version, Want};
+use ebbdb_base::{Charge, InternalEntry, PageLease, PageRequest, SeqNo, Timestamp};
 use parking_lot::Mutex;
 
 use crate::shortcuts::{self, Shortcut, ShortcutMaker};
@@ -60,7 +60,7 @@ struct Header {
 pub(crate) struct Arena {
     /// The address of each chunk. Chunk zero is never used, so that no handle is zero.
     starts: Words,
-    chunks: Mutex<Vec<Lent>>,
+    chunks: Mutex<Vec<PageLease>>,
 }
 
 impl Arena {
@@ -90,7 +90,7 @@ impl Arena {
                 grown.iter().zip(starts).for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
             });
         }
-        let chunk = charge.take(Want::Any(bytes));
+        let chunk = charge.take(PageRequest::Any(bytes));
         self.starts.current()[number].publish(chunk.start().expose_provenance() as u64);
         chunks.push(chunk);
         (number as u32) << OFFSET_BITS
@@ -115,13 +115,13 @@ impl ArenaWriter {
 
     /// Adds a key with its first version.
     #[inline]
-    pub(crate) fn add_key(&mut self, key: &[u8], version: &Version<'_>, charge: &Charge) -> Handle {
+    pub(crate) fn add_key(&mut self, key: &[u8], version: &InternalEntry<'_>, charge: &Charge) -> Handle {
         self.write(key, version, None, charge, |own| (IS_FIRST, own, key.len() as u32))
     }
 
     /// Adds a version to the key whose first node is `first`, and shows it to readers.
     #[inline]
-    pub(crate) fn add_version(&mut self, first: Handle, version: &Version<'_>, charge: &Charge) -> Handle {
+    pub(crate) fn add_version(&mut self, first: Handle, version: &InternalEntry<'_>, charge: &Charge) -> Handle {
         let older = self.arena.node(first).header().link.load(Relaxed);
         let shortcut = self.shortcuts.make(first, version.seq, &self.arena);
         let flags = if shortcut.is_some() { HAS_SHORTCUT } else { 0 };
@@ -137,7 +137,7 @@ impl ArenaWriter {
     fn write(
         &mut self,
         key: &[u8],
-        version: &Version<'_>,
+        version: &InternalEntry<'_>,
         shortcut: Option<Shortcut>,
         charge: &Charge,
         links: impl FnOnce(u32) -> (u8, u32, u32),
@@ -184,7 +184,7 @@ impl ArenaWriter {
                 self.next = self.arena.add_chunk(self.room, charge);
                 // Only huge pages are prepared ahead, since the fault of a small page is too short to matter.
                 if self.shared_bytes / 4 > HUGE_PAGE_BYTES / 2 {
-                    charge.request(Want::Any(HUGE_PAGE_BYTES));
+                    charge.request(PageRequest::Any(HUGE_PAGE_BYTES));
                 }
             }
             self.room -= bytes;
@@ -223,7 +223,7 @@ impl<'a> Node<'a> {
     /// The time, the key and the value.
     #[inline]
     fn parts(self) -> (&'a [u8], &'a [u8], &'a [u8]) {
-        let time_len = if self.trailer() as u8 & Version::TAG_TIMED == 0 { 0 } else { 8 };
+        let time_len = if self.trailer() as u8 & InternalEntry::TAG_TIMED == 0 { 0 } else { 8 };
         let key_len = if self.is_first() { self.header().key as usize } else { 0 };
         // SAFETY: `ArenaWriter::write` put parts of these lengths after the header, and they never change.
         unsafe {
@@ -260,10 +260,10 @@ impl<'a> Node<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn version(self) -> Version<'a> {
+    pub(crate) fn version(self) -> InternalEntry<'a> {
         let (time, _, value) = self.parts();
         let time = time.first_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
-        Version::from_tag(self.trailer() as u8, self.seq(), Timestamp::from_millis(time), value)
+        InternalEntry::from_tag(self.trailer() as u8, self.seq(), Timestamp::from_millis(time), value)
     }
 
     /// The newest version of a first node's key.
@@ -338,10 +338,10 @@ impl Position {
     }
 
     #[inline(always)]
-    pub(crate) fn version(&self) -> Version<'_> {
+    pub(crate) fn version(&self) -> InternalEntry<'_> {
         match self.version {
             Some(node) => node.version(),
-            None => Version::delete(SeqNo(0)),
+            None => InternalEntry::delete(SeqNo(0)),
         }
     }
 }

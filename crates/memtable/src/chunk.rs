@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crossbeam_epoch::{Atomic, Guard, Owned};
-use ebbdb_base::{Edge, EdgeRef, Heads, KeyOrder, partition_point};
+use ebbdb_base::{AbbreviatedKeys, Edge, EdgeRef, KeyOrder, partition_point};
 
 use crate::arena::{Arena, Handle};
 use crate::sync::{RwLock, switch};
@@ -20,7 +20,7 @@ pub(crate) struct Chunk {
     /// The keys' first nodes.
     pub(crate) nodes: Vec<Handle>,
     /// The first search makes these. A flush only walks, and so never pays for them.
-    heads: OnceLock<Heads>,
+    heads: OnceLock<AbbreviatedKeys>,
 }
 
 impl Chunk {
@@ -39,7 +39,7 @@ impl Chunk {
         }
         let heads = self.heads.get().unwrap_or_else(|| {
             // They are made outside the `OnceLock`, so that no thread waits for another's cache misses.
-            let heads = Heads::new(order, self.nodes.len(), key_at);
+            let heads = AbbreviatedKeys::new(order, self.nodes.len(), key_at);
             self.heads.get_or_init(|| heads)
         });
         heads.partition_point(key, is_before)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, Result, SeqNo, Version};
+use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, InternalEntry, Result, SeqNo};
 
 use crate::Memtable;
 use crate::arena::{Handle, Position};
@@ -147,7 +147,7 @@ impl Cursor for MemtableCursor {
     }
 
     #[inline(always)]
-    fn version(&self) -> Version<'_> {
+    fn version(&self) -> InternalEntry<'_> {
         self.position.version()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use ebbdb_base::platform::{HUGE_PAGE_BYTES, prefetch};
-use ebbdb_base::{Charge, KeyHash, Want};
+use ebbdb_base::{Charge, KeyHash, PageRequest};
 
 use crate::arena::{Arena, Handle};
 use crate::sync::Published;
@@ -83,7 +83,7 @@ impl HashIndex {
         let bytes = (self.slots.current().len() + 1) * 8;
         let is_full_in = |more: usize| (keys + more) * BYTES_PER_KEY > bytes - 8;
         let next = if is_full_in(4 * KEYS_PER_REQUEST) { self.grown_bytes(keys, charge) } else { bytes };
-        charge.request(Want::Zeros(next));
+        charge.request(PageRequest::Zeros(next));
         // The larger array is charged early. If that fills the memtable, it is sealed before the index has to grow.
         if keys > 0
             && is_full_in(KEYS_PER_REQUEST)
@@ -111,6 +111,6 @@ impl HashIndex {
                 new[probe(new, slot, |_| false).0].store(slot, Relaxed);
             }
         });
-        charge.request(Want::Zeros((self.slots.current().len() + 1) * 8));
+        charge.request(PageRequest::Zeros((self.slots.current().len() + 1) * 8));
     }
 }

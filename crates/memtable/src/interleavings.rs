@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ebbdb_base::{
-    Cursor, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span, Stamp, Version,
+    Cursor, Direction, Edge, InternalEntry, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span, Stamp,
 };
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::sync::{Mutex, MutexGuard};
@@ -88,12 +88,12 @@ impl Script {
 
     fn write(&self, writer: &mut MemtableWriter, seq: usize) {
         let (key, value) = ([self.keys[seq - 1]], vec![seq as u8; self.value_bytes]);
-        let version = Version { seq: SeqNo(seq as u64), kind: Kind::Put, stamp: Stamp::Timeless, value: &value };
+        let version = InternalEntry { seq: SeqNo(seq as u64), kind: Kind::Put, stamp: Stamp::Timeless, value: &value };
         writer.insert(&key, KeyHash::of(&key), &version);
     }
 
     /// Checks that a version is whole and is this key's, and gives its number.
-    fn seq_of(&self, key: &[u8], version: &Version<'_>) -> usize {
+    fn seq_of(&self, key: &[u8], version: &InternalEntry<'_>) -> usize {
         let seq = version.seq.0 as usize;
         assert_eq!((key, version.value), (&self.keys[seq - 1..seq], &*vec![seq as u8; self.value_bytes]));
         seq
@@ -174,7 +174,7 @@ fn a_cursor_sees_each_earlier_key_once_while_others_catch_up() {
 }
 
 fn put(writer: &mut MemtableWriter, key: u8, seq: u64) {
-    let version = Version { seq: SeqNo(seq), kind: Kind::Put, stamp: Stamp::Timeless, value: &[] };
+    let version = InternalEntry { seq: SeqNo(seq), kind: Kind::Put, stamp: Stamp::Timeless, value: &[] };
     writer.insert(&[key], KeyHash::of(&[key]), &version);
 }
 

@@ -5,7 +5,9 @@ use std::iter::successors;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use ebbdb_base::{Charge, Direction, Edge, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span, Version};
+use ebbdb_base::{
+    Charge, Direction, Edge, InternalEntry, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, SeqNo, Span,
+};
 
 use crate::arena::{Arena, ArenaWriter, Handle, Node};
 use crate::hash_index::HashIndex;
@@ -55,10 +57,10 @@ impl Versions<'_> {
 }
 
 impl<'a> Iterator for Versions<'a> {
-    type Item = Version<'a>;
+    type Item = InternalEntry<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<Version<'a>> {
+    fn next(&mut self) -> Option<InternalEntry<'a>> {
         let node = self.next?;
         self.next = node.older().map(|older| self.arena.node(older));
         Some(node.version())
@@ -86,7 +88,7 @@ impl Memtable {
     }
 
     /// Every write but range deletes, newest first.
-    pub fn writes(&self) -> impl Iterator<Item = (&[u8], Version<'_>)> {
+    pub fn writes(&self) -> impl Iterator<Item = (&[u8], InternalEntry<'_>)> {
         successors(Handle::from_bits(self.newest_write.observe()), |&node| self.arena.node(node).previous_write())
             .map(|node| (self.arena.node(self.arena.first_of(node)).key(), self.arena.node(node).version()))
     }
@@ -208,7 +210,7 @@ impl MemtableWriter {
 
     /// Adds a version of `key`, whose hash is `hash`.
     #[inline]
-    pub fn insert(&mut self, key: &[u8], hash: KeyHash, version: &Version<'_>) {
+    pub fn insert(&mut self, key: &[u8], hash: KeyHash, version: &InternalEntry<'_>) {
         let table = &*self.table;
         let found = if table.order.is_hashable() {
             table.by_hash.reserve(self.key_count + 1, &table.charge);

@@ -4,7 +4,7 @@
 use std::slice;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
-use ebbdb_base::{Charge, Lent, Want};
+use ebbdb_base::{Charge, PageLease, PageRequest};
 use parking_lot::Mutex;
 
 use crate::sync::Published;
@@ -14,7 +14,7 @@ use crate::sync::Published;
 pub(crate) struct Words {
     /// Null, or a word that holds a length and is followed by that many.
     current: AtomicPtr<AtomicU64>,
-    all: Mutex<Vec<Lent>>,
+    all: Mutex<Vec<PageLease>>,
 }
 
 impl Words {
@@ -30,7 +30,7 @@ impl Words {
 
     /// Makes a zeroed array that takes at least `bytes`, lets `fill` copy into it, and then shows it to readers.
     pub(crate) fn replace(&self, bytes: usize, charge: &Charge, fill: impl FnOnce(&[AtomicU64])) {
-        let pages = charge.take(Want::Zeros(bytes));
+        let pages = charge.take(PageRequest::Zeros(bytes));
         let (start, bytes) = (pages.start().cast::<AtomicU64>(), pages.len());
         self.all.lock().push(pages);
         // SAFETY: the pages are zeroed, aligned to eight and `bytes` long, and they live as long as `self`.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use ebbdb_base::{
-    Comparator, Cursor, Direction, Edge, EdgeRef, KeyHash, KeyOrder, Kind, MemoryAccount, SeqNo, Stamp, Timestamp,
-    Version,
+    Comparator, Cursor, Direction, Edge, EdgeRef, InternalEntry, KeyHash, KeyOrder, Kind, MemoryAccount, SeqNo, Stamp,
+    Timestamp,
 };
 use ebbdb_memtable::{MemtableCursor, MemtableWriter};
 use proptest::collection::vec;
@@ -38,10 +38,10 @@ fn orders() -> [KeyOrder; 3] {
     [KeyOrder::default(), opaque(true), opaque(false)]
 }
 
-fn version(seq: u64, value: &[u8]) -> Version<'_> {
+fn version(seq: u64, value: &[u8]) -> InternalEntry<'_> {
     let time = Timestamp::from_millis(seq << 20);
     let stamp = [Stamp::Timeless, Stamp::Written(time), Stamp::Deadline(time)][seq as usize % 3];
-    Version { seq: SeqNo(seq), kind: [Kind::Put, Kind::Merge][seq as usize % 2], stamp, value }
+    InternalEntry { seq: SeqNo(seq), kind: [Kind::Put, Kind::Merge][seq as usize % 2], stamp, value }
 }
 
 struct Pair {
@@ -63,7 +63,7 @@ impl Pair {
         self.model.entry(key.to_vec()).or_default().push((seq, value.to_vec()));
     }
 
-    fn expected(&self, key: &[u8]) -> impl Iterator<Item = Version<'_>> + use<'_> {
+    fn expected(&self, key: &[u8]) -> impl Iterator<Item = InternalEntry<'_>> + use<'_> {
         self.model.get(key).into_iter().flatten().rev().map(|(seq, value)| version(*seq, value))
     }
 

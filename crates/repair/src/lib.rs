@@ -21,13 +21,13 @@ use ebbdb_base::{Access, DbId, Env, Error, ErrorKind, FamilyId, KeyOrder, Progre
 use ebbdb_compaction::{NewTable, TableSizes};
 use ebbdb_manifest::{Catalog, Change, Edit, FamilyRecord, RunId, Tier, TimeSource};
 use ebbdb_sst::{BlockCache, SyncedTable, TableDir};
-use ebbdb_tree::Origin;
+use ebbdb_tree::TableOrigin;
 
-use self::manifest::Testimony;
+use self::manifest::SalvagedManifest;
 use self::plan::{Contents, Plan, made_up_family};
 pub use self::report::{Damage, Guess, KeyBounds, Loss, Repaired};
 use self::source::Source;
-use self::tables::{Home, Piece};
+use self::tables::{TablePart, TargetFamily};
 use ebbdb_directory::Directory;
 
 /// Finds the order of a family's keys, or says which comparator is missing.
@@ -50,7 +50,7 @@ pub struct Config<'a> {
 /// A repair under way.
 struct Repair<'a> {
     source: &'a Source<'a>,
-    testimony: &'a Testimony,
+    salvaged_manifest: &'a SalvagedManifest,
     order_of: OrderOf<'a>,
     /// The target.
     dir: Arc<TableDir>,
@@ -79,11 +79,11 @@ pub fn repair(
 
     let mut report = Repaired::default();
     let source = Source::survey(&env, &source, &mut report)?;
-    let testimony = Testimony::gather(&source, &mut report)?;
-    let plan = if testimony.is_complete {
-        Plan::from_manifest(&testimony)
+    let salvaged_manifest = SalvagedManifest::gather(&source, &mut report)?;
+    let plan = if salvaged_manifest.is_complete {
+        Plan::from_manifest(&salvaged_manifest)
     } else {
-        Plan::from_tables(&source, &testimony, order_of, time_source, &mut report)?
+        Plan::from_tables(&source, &salvaged_manifest, order_of, time_source, &mut report)?
     };
     plan.catalog.families.values().try_for_each(|record| order_of(record).map(drop))?;
 
@@ -91,7 +91,7 @@ pub fn repair(
     let cache = Arc::new(BlockCache::new(0));
     let repair = Repair {
         source: &source,
-        testimony: &testimony,
+        salvaged_manifest: &salvaged_manifest,
         order_of,
         dir: Arc::new(TableDir { env: env.clone(), path, access, cache, index_memory: Default::default() }),
         sizes,
@@ -110,11 +110,11 @@ impl Repair<'_> {
         let Plan { mut catalog, contents, strays } = plan;
         catalog.id = DbId(self.dir.env.entropy.unique());
         for (family, contents) in contents {
-            let home = self.home(&catalog, family, catalog.families[&family].clone())?;
-            let runs = self.salvage_family(&home, contents)?;
+            let target_family = self.target_family(&catalog, family, catalog.families[&family].clone())?;
+            let runs = self.salvage_family(&target_family, contents)?;
             self.install(&mut catalog, family, runs)?;
         }
-        if !self.testimony.is_complete {
+        if !self.salvaged_manifest.is_complete {
             let ttl_changes = catalog.families.values().map(|family| family.ttl.last_change());
             catalog.seq = ttl_changes.fold(catalog.seq, Ord::max);
         }
@@ -134,10 +134,10 @@ impl Repair<'_> {
         self.progress.total_bytes = table_sizes.chain(log_sizes).sum();
 
         let tables = BTreeSet::from_iter(tables);
-        let spare_tables = self.source.tables.iter().filter(|(id, _)| !tables.contains(id));
-        let spare_logs = self.source.logs.iter().filter(|(number, _)| !logs.contains(number));
-        self.report.unused_files.extend(spare_tables.map(|(_, table)| table.path.clone()));
-        self.report.unused_files.extend(spare_logs.map(|(_, log)| log.path.clone()));
+        let unused_tables = self.source.tables.iter().filter(|(id, _)| !tables.contains(id));
+        let unused_logs = self.source.logs.iter().filter(|(number, _)| !logs.contains(number));
+        self.report.unused_files.extend(unused_tables.map(|(_, table)| table.path.clone()));
+        self.report.unused_files.extend(unused_logs.map(|(_, log)| log.path.clone()));
     }
 
     fn advance(&mut self, bytes: u64) {
@@ -145,40 +145,44 @@ impl Repair<'_> {
         (self.listener)(self.progress);
     }
 
-    fn home(&self, catalog: &Catalog, family: FamilyId, record: Arc<FamilyRecord>) -> Result<Home> {
+    fn target_family(&self, catalog: &Catalog, family: FamilyId, record: Arc<FamilyRecord>) -> Result<TargetFamily> {
         let order = (self.order_of)(&record)?;
         let Catalog { time_source, time, .. } = *catalog;
-        Ok(Home { origin: Origin { time_source, time, family, record, ..Origin::default() }, order })
+        Ok(TargetFamily { origin: TableOrigin { time_source, time, family, record, ..TableOrigin::default() }, order })
     }
 
     /// Gives the family's runs, newest first.
-    fn salvage_family(&mut self, home: &Home, contents: Contents) -> Result<Vec<(Tier, Vec<NewTable>)>> {
+    fn salvage_family(
+        &mut self,
+        target_family: &TargetFamily,
+        contents: Contents,
+    ) -> Result<Vec<(Tier, Vec<NewTable>)>> {
         match contents {
             Contents::Runs(runs) => {
                 let mut salvaged = Vec::new();
-                for (at, (tier, pieces)) in runs.iter().enumerate() {
-                    let older = || runs[at + 1..].iter().flat_map(|(_, pieces)| pieces);
-                    let lies_over = |span: &Span| older().any(|piece| piece.span.overlaps(span, &home.order));
-                    salvaged.push((*tier, self.salvage_pieces(home, pieces, lies_over)?));
+                for (at, (tier, parts)) in runs.iter().enumerate() {
+                    let older = || runs[at + 1..].iter().flat_map(|(_, parts)| parts);
+                    let lies_over = |span: &Span| older().any(|part| part.span.overlaps(span, &target_family.order));
+                    salvaged.push((*tier, self.salvage_parts(target_family, parts, lies_over)?));
                 }
                 Ok(salvaged)
             }
-            Contents::Heap(pieces) => {
-                let tables = self.salvage_pieces(home, &pieces, |_| pieces.len() > 1)?;
-                Ok(self.arrange(home, tables)?.into_iter().map(|run| (Tier::Fresh, run)).collect())
+            Contents::Heap(parts) => {
+                let tables = self.salvage_parts(target_family, &parts, |_| parts.len() > 1)?;
+                Ok(self.arrange(target_family, tables)?.into_iter().map(|run| (Tier::L0, run)).collect())
             }
         }
     }
 
-    fn salvage_pieces(
+    fn salvage_parts(
         &mut self,
-        home: &Home,
-        pieces: &[Piece],
+        target_family: &TargetFamily,
+        parts: &[TablePart],
         lies_over: impl Fn(&Span) -> bool,
     ) -> Result<Vec<NewTable>> {
         let mut tables = Vec::new();
-        for piece in pieces {
-            tables.extend(self.salvage_piece(home, piece, &lies_over)?);
+        for part in parts {
+            tables.extend(self.salvage_part(target_family, part, &lies_over)?);
         }
         Ok(tables)
     }
@@ -186,11 +190,11 @@ impl Repair<'_> {
     /// Gives a table a family of its own, in which it can hide nothing.
     fn salvage_stray(&mut self, id: TableId, catalog: &mut Catalog) -> Result<()> {
         let (family, record) = (FamilyId(catalog.next_family), made_up_family(catalog, format!("stray-{id}")));
-        let home = self.home(catalog, family, record.clone())?;
+        let target_family = self.target_family(catalog, family, record.clone())?;
         let found = &self.source.tables[&id];
         // A number that the catalog has passed, since the logs have been numbered by it.
-        let piece = Piece { seq_override: Some(catalog.seq), ..Piece::plain(id, Span::ALL) };
-        let tables = match self.salvage_piece(&home, &piece, |_| false) {
+        let part = TablePart { seq_override: Some(catalog.seq), ..TablePart::plain(id, Span::ALL) };
+        let tables = match self.salvage_part(&target_family, &part, |_| false) {
             // Its keys are in the order of some comparator.
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
                 let loss = Loss::Keys { family: record.name.clone(), range: Span::ALL.into(), may_uncover_older: true };
@@ -206,13 +210,13 @@ impl Repair<'_> {
         let FamilyRecord { name, comparator, .. } = FamilyRecord::clone(&record);
         self.report.guesses.push(Guess::Stray { path: found.path.clone(), family: name.clone() });
         catalog.apply(&Change::CreateFamily { family, name, comparator }.into())?;
-        self.install(catalog, family, vec![(Tier::Fresh, tables)])
+        self.install(catalog, family, vec![(Tier::L0, tables)])
     }
 
     fn install(&mut self, catalog: &mut Catalog, family: FamilyId, runs: Vec<(Tier, Vec<NewTable>)>) -> Result<()> {
         let mut edit = Edit::default();
         for (run, (tier, tables)) in (catalog.next_run..).map(RunId).zip(runs.into_iter().rev()) {
-            let entries: Vec<_> = tables.iter().map(|table| table.slice.entry().clone()).collect();
+            let entries: Vec<_> = tables.iter().map(|table| table.virtual_table.entry().clone()).collect();
             catalog.seq = entries.iter().map(|entry| entry.seqs.1).fold(catalog.seq, Ord::max);
             edit.add_run(family, run, entries);
             edit.push(Change::SetTier { family, run, tier });

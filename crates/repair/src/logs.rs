@@ -27,22 +27,26 @@ struct Chain {
 impl Repair<'_> {
     /// The numbers of the logs that may hold unflushed commits.
     pub(crate) fn live_logs(&self) -> BTreeSet<u64> {
-        let known = &self.testimony.catalog;
-        let later = self.source.logs.range(known.next_log..).filter(|_| !self.testimony.is_complete);
-        let later = later.filter(|(_, log)| self.testimony.owns(log.identity)).map(|(&number, _)| number);
+        let known = &self.salvaged_manifest.catalog;
+        let later = self.source.logs.range(known.next_log..).filter(|_| !self.salvaged_manifest.is_complete);
+        let later = later.filter(|(_, log)| self.salvaged_manifest.owns(log.identity)).map(|(&number, _)| number);
         known.logs.iter().copied().chain(later).collect()
     }
 
     pub(crate) fn salvage_logs(&mut self, catalog: &mut Catalog) -> Result<()> {
         let first_open_loss = self.report.damage.len();
-        let mut chain =
-            Chain { saved: self.testimony.catalog.seq, written: catalog.seq, first_open_loss, previous_log: None };
+        let mut chain = Chain {
+            saved: self.salvaged_manifest.catalog.seq,
+            written: catalog.seq,
+            first_open_loss,
+            previous_log: None,
+        };
         for number in self.live_logs() {
             let Some(found) = self.source.logs.get(&number) else {
                 self.lose_commits(log_path(&self.source.path, number), None, &chain);
                 continue;
             };
-            if self.testimony.owns(found.identity) {
+            if self.salvaged_manifest.owns(found.identity) {
                 self.salvage_log(number, catalog, &mut chain)?;
             } else {
                 self.lose_commits(found.path.clone(), Some(0..found.size), &chain);
@@ -137,7 +141,7 @@ impl Repair<'_> {
     /// Creates a family of which nothing else has told. Writes to a dropped one are passed over when replayed.
     fn admit_family(&mut self, id: FamilyId, catalog: &mut Catalog) {
         catalog.next_family = catalog.next_family.max(id.0.saturating_add(1));
-        if !catalog.families.contains_key(&id) && !self.testimony.is_dropped(id) {
+        if !catalog.families.contains_key(&id) && !self.salvaged_manifest.is_dropped(id) {
             let record = made_up_family(catalog, format!("family-{}", id.0));
             self.report.guesses.push(Guess::Family { family: record.name.clone() });
             catalog.families.insert(id, record);

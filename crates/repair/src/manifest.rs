@@ -15,7 +15,7 @@ const VOUCHER_BYTES: u64 = 16;
 
 /// What the manifest says.
 #[derive(Default)]
-pub(crate) struct Testimony {
+pub(crate) struct SalvagedManifest {
     /// Its runs and logs are as they were before the first lost edit. Later changes to the rest are applied.
     pub(crate) catalog: Catalog,
     /// Whether any edit was read.
@@ -31,7 +31,7 @@ pub(crate) struct Testimony {
     dropped: BTreeSet<FamilyId>,
 }
 
-impl Testimony {
+impl SalvagedManifest {
     pub(crate) fn gather(source: &Source<'_>, report: &mut Repaired) -> Result<Self> {
         let path = source.path.join(MANIFEST_NAME);
         let nothing = || Self { db: source.id, ..Self::default() };
@@ -41,31 +41,35 @@ impl Testimony {
         }
         let mend = |stored: LogIdentity| LogIdentity { db: source.id.unwrap_or(stored.db), ..stored };
         let (mut log, head) = LogReader::salvage(source.open(&path)?, &path, MANIFEST, mend)?;
-        let mut blame =
+        let mut report_damage =
             |bytes: Range<u64>, loss| report.damage.push(Damage { path: path.clone(), bytes: Some(bytes), loss });
         if let Some(head) = head {
-            blame(head, Loss::Nothing);
+            report_damage(head, Loss::Nothing);
         }
-        let mut testimony = Self { is_complete: true, db: Some(log.identity().db), ..Self::default() };
-        let torn = testimony.read(&mut log, &mut blame)?;
-        if !testimony.has_edits {
+        let mut salvaged_manifest = Self { is_complete: true, db: Some(log.identity().db), ..Self::default() };
+        let torn = salvaged_manifest.read(&mut log, &mut report_damage)?;
+        if !salvaged_manifest.has_edits {
             return Ok(nothing());
         }
-        if testimony.is_foreign(source) {
-            blame(0..log.size(), Loss::Catalog);
+        if salvaged_manifest.is_foreign(source) {
+            report_damage(0..log.size(), Loss::Catalog);
             return Ok(nothing());
         }
-        if testimony.is_complete && testimony.is_out_of_date(source) {
-            testimony.is_complete = false;
-            blame(torn.unwrap_or(log.size()..log.size()), Loss::Catalog);
+        if salvaged_manifest.is_complete && salvaged_manifest.is_out_of_date(source) {
+            salvaged_manifest.is_complete = false;
+            report_damage(torn.unwrap_or(log.size()..log.size()), Loss::Catalog);
         } else if let Some(torn) = torn {
             report.torn_tails.push(TornTail { path, offset: torn.start, bytes: torn.end - torn.start });
         }
-        Ok(testimony)
+        Ok(salvaged_manifest)
     }
 
     /// Returns the torn tail, if there is one.
-    fn read(&mut self, log: &mut LogReader, mut blame: impl FnMut(Range<u64>, Loss)) -> Result<Option<Range<u64>>> {
+    fn read(
+        &mut self,
+        log: &mut LogReader,
+        mut report_damage: impl FnMut(Range<u64>, Loss),
+    ) -> Result<Option<Range<u64>>> {
         loop {
             let start = log.offset();
             let lost = match log.next_record()?.map(Edit::decode) {
@@ -79,7 +83,7 @@ impl Testimony {
             }
             let is_harmless = self.has_edits && lost.end - lost.start == VOUCHER_BYTES;
             self.is_complete &= is_harmless;
-            blame(lost, if is_harmless { Loss::Nothing } else { Loss::Catalog });
+            report_damage(lost, if is_harmless { Loss::Nothing } else { Loss::Catalog });
             if is_last {
                 return Ok(None);
             }

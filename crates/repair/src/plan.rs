@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use ebbdb_base::{FamilyId, KeyOrder, Result, SeqNo, Span, TableId, Timestamp};
 use ebbdb_manifest::{Catalog, FamilyRecord, Tier, TimeSource};
-use ebbdb_tree::Origin;
+use ebbdb_tree::TableOrigin;
 
-use crate::manifest::Testimony;
+use crate::manifest::SalvagedManifest;
 use crate::source::{FoundTable, Source};
-use crate::tables::Piece;
+use crate::tables::TablePart;
 use crate::{Guess, OrderOf, Repaired};
 
 pub(crate) struct Plan {
@@ -23,33 +23,33 @@ pub(crate) struct Plan {
 
 pub(crate) enum Contents {
     /// Newest first.
-    Runs(Vec<(Tier, Vec<Piece>)>),
+    Runs(Vec<(Tier, Vec<TablePart>)>),
     /// In no order.
-    Heap(Vec<Piece>),
+    Heap(Vec<TablePart>),
 }
 
 impl Plan {
-    pub(crate) fn from_manifest(testimony: &Testimony) -> Self {
+    pub(crate) fn from_manifest(salvaged_manifest: &SalvagedManifest) -> Self {
         let runs = |record: &FamilyRecord| {
             Contents::Runs(
-                record.runs.iter().map(|run| (run.tier, run.tables.iter().map(Piece::of).collect())).collect(),
+                record.runs.iter().map(|run| (run.tier, run.tables.iter().map(TablePart::of).collect())).collect(),
             )
         };
-        let contents = testimony.catalog.families.iter().map(|(&id, record)| (id, runs(record))).collect();
-        Self { catalog: emptied(&testimony.catalog), contents, strays: Vec::new() }
+        let contents = salvaged_manifest.catalog.families.iter().map(|(&id, record)| (id, runs(record))).collect();
+        Self { catalog: emptied(&salvaged_manifest.catalog), contents, strays: Vec::new() }
     }
 
     /// Goes by the tables' origins, and by whatever the manifest adds to them.
     pub(crate) fn from_tables(
         source: &Source<'_>,
-        testimony: &Testimony,
+        salvaged_manifest: &SalvagedManifest,
         order_of: OrderOf<'_>,
         default_time_source: TimeSource,
         report: &mut Repaired,
     ) -> Result<Self> {
         report.guesses.push(Guess::Shape);
-        let mut catalog = known_families(source, testimony, report);
-        if !testimony.has_edits && source.tables.values().all(|table| table.origin.is_none()) {
+        let mut catalog = known_families(source, salvaged_manifest, report);
+        if !salvaged_manifest.has_edits && source.tables.values().all(|table| table.origin.is_none()) {
             catalog.time_source = default_time_source;
             report.guesses.push(Guess::TimeSource);
         }
@@ -58,17 +58,17 @@ impl Plan {
         report.guesses.extend(catalog.families.values().map(options));
 
         let ids: BTreeMap<_, _> = catalog.families.iter().map(|(&id, record)| (&record.name, id)).collect();
-        let limits = limits(source, testimony);
-        let mut heaps: BTreeMap<FamilyId, Vec<Piece>> = BTreeMap::new();
+        let limits = limits(source, salvaged_manifest);
+        let mut heaps: BTreeMap<FamilyId, Vec<TablePart>> = BTreeMap::new();
         let mut strays = Vec::new();
-        let named = testimony.catalog.entries().map(|entry| entry.file.id);
+        let named = salvaged_manifest.catalog.entries().map(|entry| entry.file.id);
         for id in source.tables.keys().copied().chain(named).collect::<BTreeSet<_>>() {
-            let (found, known) = (source.tables.get(&id), testimony.entries.get(&id));
+            let (found, known) = (source.tables.get(&id), salvaged_manifest.entries.get(&id));
             let origin = found.and_then(|found| found.origin.as_ref());
             let family = match (known, origin) {
                 (Some(&(family, _)), _) if catalog.families.contains_key(&family) => family,
-                (Some(&(family, _)), _) if testimony.is_dropped(family) => continue,
-                (_, Some(origin)) if testimony.is_dropped(origin.family) => continue,
+                (Some(&(family, _)), _) if salvaged_manifest.is_dropped(family) => continue,
+                (_, Some(origin)) if salvaged_manifest.is_dropped(origin.family) => continue,
                 (_, Some(origin)) if let Some(&family) = ids.get(&origin.record.name) => family,
                 _ => {
                     strays.extend(found.map(|_| id));
@@ -76,27 +76,28 @@ impl Plan {
                 }
             };
             let record = &catalog.families[&family];
-            let whole =
-                found.and_then(|found| found.summary.as_ref()).map_or(Span::ALL, |summary| summary.span.clone());
+            let whole = found
+                .and_then(|found| found.properties.as_ref())
+                .map_or(Span::ALL, |properties| properties.span.clone());
             let spans = narrow(whole, limits.get(&id).map_or(&[], Vec::as_slice), &order_of(record)?);
-            let piece = match (known, found) {
-                (Some((_, entry)), _) => Piece::of(entry),
+            let part = match (known, found) {
+                (Some((_, entry)), _) => TablePart::of(entry),
                 (None, Some(found)) if !spans.is_empty() => unlisted_piece(id, found, report),
                 (None, _) => continue,
             };
-            heaps.entry(family).or_default().extend(spans.into_iter().map(|span| Piece { span, ..piece.clone() }));
+            heaps.entry(family).or_default().extend(spans.into_iter().map(|span| TablePart { span, ..part.clone() }));
         }
-        let contents = heaps.into_iter().map(|(id, pieces)| (id, Contents::Heap(pieces))).collect();
+        let contents = heaps.into_iter().map(|(id, parts)| (id, Contents::Heap(parts))).collect();
         Ok(Self { catalog, contents, strays })
     }
 
     /// A table for each time that one is read.
     pub(crate) fn tables(&self) -> Vec<TableId> {
-        let pieces = self.contents.values().flat_map(|contents| match contents {
-            Contents::Runs(runs) => runs.iter().flat_map(|(_, pieces)| pieces).collect::<Vec<_>>(),
-            Contents::Heap(pieces) => pieces.iter().collect(),
+        let parts = self.contents.values().flat_map(|contents| match contents {
+            Contents::Runs(runs) => runs.iter().flat_map(|(_, parts)| parts).collect::<Vec<_>>(),
+            Contents::Heap(parts) => parts.iter().collect(),
         });
-        pieces.map(|piece| piece.id).chain(self.strays.iter().copied()).collect()
+        parts.map(|part| part.id).chain(self.strays.iter().copied()).collect()
     }
 }
 
@@ -117,12 +118,13 @@ fn emptied(catalog: &Catalog) -> Catalog {
 /// Every family that is not known to be dropped, as the latest witness describes it.
 ///
 /// Tables go by their family's name, because one that came with a restore may have had another id for it.
-fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut Repaired) -> Catalog {
-    let mut catalog = emptied(&testimony.catalog);
-    let is_placed = |id| testimony.entries.get(id).is_some_and(|(family, _)| catalog.families.contains_key(family));
+fn known_families(source: &Source<'_>, salvaged_manifest: &SalvagedManifest, report: &mut Repaired) -> Catalog {
+    let mut catalog = emptied(&salvaged_manifest.catalog);
+    let is_placed =
+        |id| salvaged_manifest.entries.get(id).is_some_and(|(family, _)| catalog.families.contains_key(family));
     let tables = source.tables.iter().filter(|(id, _)| !is_placed(*id));
-    let mut witnesses: Vec<(Timestamp, &Origin)> =
-        tables.filter_map(|(_, table)| Some((table.summary.as_ref()?.age.newest, table.origin.as_ref()?))).collect();
+    let mut witnesses: Vec<(Timestamp, &TableOrigin)> =
+        tables.filter_map(|(_, table)| Some((table.properties.as_ref()?.age.newest, table.origin.as_ref()?))).collect();
     witnesses.sort_by_key(|&(flushed, origin)| Reverse((flushed, origin.time)));
     let date = |record: &FamilyRecord, time, wall| (record.ttl.last_change(), time, wall);
     let mut known: BTreeMap<String, (FamilyId, _)> = BTreeMap::new();
@@ -134,7 +136,7 @@ fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut Repai
         catalog.wall = catalog.wall.max(flushed);
         catalog.next_family = catalog.next_family.max(origin.family.0.saturating_add(1));
     }
-    for (flushed, origin) in witnesses.into_iter().filter(|(_, origin)| !testimony.is_dropped(origin.family)) {
+    for (flushed, origin) in witnesses.into_iter().filter(|(_, origin)| !salvaged_manifest.is_dropped(origin.family)) {
         let written = date(&origin.record, origin.time, flushed);
         let (id, latest) = known.entry(origin.record.name.clone()).or_insert_with(|| {
             let is_taken = catalog.families.contains_key(&origin.family);
@@ -154,9 +156,12 @@ fn known_families(source: &Source<'_>, testimony: &Testimony, report: &mut Repai
 }
 
 /// For each table, every statement of what still counts of it. That only ever shrinks, so all of them hold.
-fn limits(source: &Source<'_>, testimony: &Testimony) -> BTreeMap<TableId, Vec<Vec<Span>>> {
+fn limits(source: &Source<'_>, salvaged_manifest: &SalvagedManifest) -> BTreeMap<TableId, Vec<Vec<Span>>> {
     let mut listed: BTreeMap<TableId, Vec<Span>> = BTreeMap::new();
-    testimony.catalog.entries().for_each(|entry| listed.entry(entry.file.id).or_default().push(entry.span.clone()));
+    salvaged_manifest
+        .catalog
+        .entries()
+        .for_each(|entry| listed.entry(entry.file.id).or_default().push(entry.span.clone()));
     let origins = source.tables.values().filter_map(|table| table.origin.as_ref());
     let mut limits: BTreeMap<TableId, Vec<Vec<Span>>> = BTreeMap::new();
     for (&id, spans) in origins.flat_map(|origin| &origin.remnants).chain(&listed) {
@@ -171,12 +176,12 @@ fn narrow(whole: Span, limits: &[Vec<Span>], order: &KeyOrder) -> Vec<Span> {
     })
 }
 
-fn unlisted_piece(id: TableId, found: &FoundTable, report: &mut Repaired) -> Piece {
-    let plain = Piece::plain(id, Span::ALL);
+fn unlisted_piece(id: TableId, found: &FoundTable, report: &mut Repaired) -> TablePart {
+    let plain = TablePart::plain(id, Span::ALL);
     let Some((origin, after)) = found.origin.as_ref().and_then(|origin| Some((origin, origin.loaded_after?))) else {
         return plain;
     };
     report.guesses.push(Guess::Load { path: found.path.clone() });
     let time_overrides = origin.record.ttl.ttl().map(|_| (SeqNo::MAX, Some(origin.time))).into_iter().collect();
-    Piece { seq_override: Some(after.plus(1).min(SeqNo::MAX)), time_overrides, ..plain }
+    TablePart { seq_override: Some(after.plus(1).min(SeqNo::MAX)), time_overrides, ..plain }
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use ebbdb_base::{Access, DbId, DirLock, Env, ErrorKind, IoContext, ReadFile, Result, TableId};
 use ebbdb_directory::{CURRENT, Directory, log_number_in};
 use ebbdb_manifest::MANIFEST_NAME;
-use ebbdb_sst::{Salvage, Summary, TableDir};
-use ebbdb_tree::Origin;
+use ebbdb_sst::{Salvage, TableDir, TableProperties};
+use ebbdb_tree::TableOrigin;
 use ebbdb_wal::{LogIdentity, LogReader, WRITE_AHEAD_LOG};
 
 use crate::{Damage, Loss, Repaired};
@@ -33,8 +33,8 @@ pub(crate) struct Source<'a> {
 pub(crate) struct FoundTable {
     pub(crate) path: PathBuf,
     pub(crate) size: u64,
-    pub(crate) summary: Option<Summary>,
-    pub(crate) origin: Option<Origin>,
+    pub(crate) properties: Option<TableProperties>,
+    pub(crate) origin: Option<TableOrigin>,
 }
 
 pub(crate) struct FoundLog {
@@ -76,13 +76,13 @@ impl<'a> Source<'a> {
 
     fn add_table(&mut self, path: PathBuf, named: TableId) -> Result<Option<PathBuf>> {
         let file = self.open(&path)?;
-        let (id, summary) = Salvage::identify(&*file, &path)?.unzip();
-        let origin = summary.as_ref().and_then(|summary| Origin::decode(&summary.origin).ok());
+        let (id, properties) = Salvage::identify(&*file, &path)?.unzip();
+        let origin = properties.as_ref().and_then(|properties| TableOrigin::decode(&properties.origin).ok());
         let id = id.unwrap_or(named);
         if id != named && self.tables.contains_key(&id) {
             return Ok(Some(path));
         }
-        Ok(self.tables.insert(id, FoundTable { path, size: file.size(), summary, origin }).map(|other| other.path))
+        Ok(self.tables.insert(id, FoundTable { path, size: file.size(), properties, origin }).map(|other| other.path))
     }
 
     fn add_log(&mut self, path: PathBuf, named: u64) -> Result<Option<PathBuf>> {

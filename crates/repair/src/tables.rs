@@ -3,17 +3,17 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use ebbdb_base::{Edge, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, TableId, Timestamp, Version};
+use ebbdb_base::{Edge, InternalEntry, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, TableId, Timestamp};
 use ebbdb_compaction::{NewTable, RunWriter};
 use ebbdb_manifest::{ExpiryFloor, TableEntry};
 use ebbdb_sst::{Age, Find, Salvage};
-use ebbdb_tree::{Origin, Slice};
+use ebbdb_tree::{TableOrigin, VirtualTable};
 
 use crate::{Damage, Loss, Repair};
 
 /// The part of a table that counts, and how it is to be read.
 #[derive(Clone)]
-pub(crate) struct Piece {
+pub(crate) struct TablePart {
     pub(crate) id: TableId,
     pub(crate) span: Span,
     pub(crate) seq_override: Option<SeqNo>,
@@ -21,7 +21,7 @@ pub(crate) struct Piece {
     pub(crate) expiry_floor: ExpiryFloor,
 }
 
-impl Piece {
+impl TablePart {
     pub(crate) fn plain(id: TableId, span: Span) -> Self {
         Self { id, span, seq_override: None, time_overrides: Vec::new(), expiry_floor: ExpiryFloor::default() }
     }
@@ -39,74 +39,75 @@ impl Piece {
 
     fn impose_on(&self, table: NewTable) -> NewTable {
         let Self { seq_override, ref time_overrides, expiry_floor, .. } = *self;
-        let entry = table.slice.entry().clone();
+        let entry = table.virtual_table.entry().clone();
         let seqs = seq_override.map_or(entry.seqs, |seq| (seq, seq));
         let entry = TableEntry { seqs, seq_override, time_overrides: time_overrides.clone(), expiry_floor, ..entry };
-        NewTable { slice: Slice::new(entry, table.slice.table().clone()), ..table }
+        NewTable { virtual_table: VirtualTable::new(entry, table.virtual_table.table().clone()), ..table }
     }
 }
 
 /// The family that tables are written for.
-pub(crate) struct Home {
-    pub(crate) origin: Origin,
+pub(crate) struct TargetFamily {
+    pub(crate) origin: TableOrigin,
     pub(crate) order: KeyOrder,
 }
 
 impl Repair<'_> {
     /// `lies_over` says whether the family may hold older data in a span.
-    pub(crate) fn salvage_piece(
+    pub(crate) fn salvage_part(
         &mut self,
-        home: &Home,
-        piece: &Piece,
+        target_family: &TargetFamily,
+        part: &TablePart,
         lies_over: impl Fn(&Span) -> bool,
     ) -> Result<Vec<NewTable>> {
-        let (family, order) = (&home.origin.record.name, &home.order);
+        let (family, order) = (&target_family.origin.record.name, &target_family.order);
         let keys_lost = |span: Span, is_cut: bool| {
             let may_uncover_older = is_cut || lies_over(&span);
             Loss::Keys { family: family.clone(), range: span.into(), may_uncover_older }
         };
-        let Some(found) = self.source.tables.get(&piece.id) else {
-            let path = self.source.path.join(self.dir.path_of(piece.id).file_name().unwrap_or_default());
-            self.report.damage.push(Damage { path, bytes: None, loss: keys_lost(piece.span.clone(), false) });
+        let Some(found) = self.source.tables.get(&part.id) else {
+            let path = self.source.path.join(self.dir.path_of(part.id).file_name().unwrap_or_default());
+            self.report.damage.push(Damage { path, bytes: None, loss: keys_lost(part.span.clone(), false) });
             return Ok(Vec::new());
         };
-        let summary = found.summary.as_ref();
+        let properties = found.properties.as_ref();
         let clip = |delete: RangeDelete| {
-            Some(RangeDelete { span: delete.span.intersection(&piece.span, order)?, seq: delete.seq })
+            Some(RangeDelete { span: delete.span.intersection(&part.span, order)?, seq: delete.seq })
         };
-        let deletes = summary.iter().flat_map(|summary| summary.range_deletes.iter()).filter_map(clip).collect();
-        let age = summary.map_or(Age { unmerged_since: self.wall, newest: self.wall }, |summary| summary.age);
-        let origin = Origin {
-            loaded_after: piece.seq_override.map(|seq| SeqNo(seq.0.saturating_sub(1))),
-            ..home.origin.clone()
+        let deletes =
+            properties.iter().flat_map(|properties| properties.range_deletes.iter()).filter_map(clip).collect();
+        let age = properties.map_or(Age { unmerged_since: self.wall, newest: self.wall }, |properties| properties.age);
+        let origin = TableOrigin {
+            loaded_after: part.seq_override.map(|seq| SeqNo(seq.0.saturating_sub(1))),
+            ..target_family.origin.clone()
         };
         let output = RunWriter::new(self.dir.clone(), order.clone(), u64::MAX, age, origin, deletes);
 
-        let mut copy = Copier::new(output, &piece.span, order);
+        let mut copy = Copier::new(output, &part.span, order);
         let file = self.source.open(&found.path)?;
-        Salvage::read(&*file, &found.path, piece.id)?.walk(|find| copy.take(find))?;
+        Salvage::read(&*file, &found.path, part.id)?.walk(|find| copy.take(find))?;
         copy.close_gap(Edge::Max, false);
 
         let tail = copy.holes.last().map(|hole| hole.bytes.clone());
         for Hole { bytes, keys, cuts_versions } in copy.holes {
             let loss = keys.map_or(Loss::Nothing, |keys| keys_lost(keys, cuts_versions));
-            if loss != Loss::Nothing || summary.is_some() {
-                self.blame(found.path.clone(), bytes, loss);
+            if loss != Loss::Nothing || properties.is_some() {
+                self.report_damage(found.path.clone(), bytes, loss);
             }
         }
-        if let Some(tail) = tail.filter(|_| summary.is_none()) {
-            let loss = Loss::RangeDeletes { family: family.clone(), range: piece.span.clone().into() };
-            self.blame(found.path.clone(), tail, loss);
+        if let Some(tail) = tail.filter(|_| properties.is_none()) {
+            let loss = Loss::RangeDeletes { family: family.clone(), range: part.span.clone().into() };
+            self.report_damage(found.path.clone(), tail, loss);
         }
         self.report.entries += copy.entries;
         let tables = copy.output.finish(Edge::Max)?;
         self.advance(found.size);
-        Ok(tables.into_iter().map(|table| piece.impose_on(table)).collect())
+        Ok(tables.into_iter().map(|table| part.impose_on(table)).collect())
     }
 
-    fn blame(&mut self, path: PathBuf, bytes: Range<u64>, loss: Loss) {
+    fn report_damage(&mut self, path: PathBuf, bytes: Range<u64>, loss: Loss) {
         let damage = Damage { path, bytes: Some(bytes), loss };
-        // Each piece of a table comes upon the same damage.
+        // Each part of a table comes upon the same damage.
         if !self.report.damage.iter().rev().take_while(|known| known.path == damage.path).any(|known| *known == damage)
         {
             self.report.damage.push(damage);
@@ -116,7 +117,7 @@ impl Repair<'_> {
 
 struct Hole {
     bytes: Range<u64>,
-    /// The keys of the piece that it may have held.
+    /// The keys of the part that it may have held.
     keys: Option<Span>,
     /// Whether it held newer versions of a key whose older ones were saved.
     cuts_versions: bool,
@@ -163,7 +164,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    fn add(&mut self, key: &[u8], version: &Version<'_>, is_older: bool) -> Result<()> {
+    fn add(&mut self, key: &[u8], version: &InternalEntry<'_>, is_older: bool) -> Result<()> {
         if !is_older {
             key.clone_into(self.last_key.get_or_insert_default());
             self.is_settled = false;

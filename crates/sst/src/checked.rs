@@ -19,7 +19,7 @@ const CACHE_LINE_BYTES: usize = 64;
 const SMALL_PAGE_BYTES: usize = 128;
 const LARGE_PAGE_BYTES: usize = 4096;
 const PIECE_BYTES: usize = 64 * LARGE_PAGE_BYTES;
-/// Copies leave this part of the tables' memory for summaries, range tombstones and checksums.
+/// Copies leave this part of the tables' memory for properties blocks, range tombstones and checksums.
 const RESERVE_DIVISOR: usize = 4;
 /// An index starts with its upper levels, which every search reads. They fit in this part of it.
 const UPPER_LEVELS_DIVISOR: usize = 24;

@@ -8,7 +8,7 @@ use ebbdb_base::{Edge, EdgeRef, Error, KeyHash, Result, checksum};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::checked::{CheckedPart, Role, lookup_damage};
-use crate::summary::{OFFSET_BYTES, Sections};
+use crate::properties::{OFFSET_BYTES, Sections};
 use crate::table::place;
 use crate::{Table, filter, index};
 

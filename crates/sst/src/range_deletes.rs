@@ -29,12 +29,12 @@ impl StoredRangeDeletes {
         out.extend_from_slice(&self.bytes);
     }
 
-    /// `stored_len` is what the whole summary takes in the file.
+    /// `stored_len` is what the whole properties block takes in the file.
     pub(crate) fn decode(input: &mut Decoder<'_>, stored_len: usize) -> Result<Self> {
         // Only repeats compress to under a byte each. Unchecked, they could take far more memory than the file.
         let count: usize = input.number()?;
         if count > stored_len {
-            return Err(Error::corruption("the table's summary claims more range deletes than it can hold"));
+            return Err(Error::corruption("the table's properties block claims more range deletes than it can hold"));
         }
         let (all, mut starts, mut newest) = (input.rest(), Vec::new(), SeqNo(0));
         for _ in 0..count {

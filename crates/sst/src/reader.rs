@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use ebbdb_base::{Direction, Edge, EdgeRef, Error, Result, SeqNo, Version};
+use ebbdb_base::{Direction, Edge, EdgeRef, Error, InternalEntry, Result, SeqNo};
 
 use crate::block::BlockCursor;
 use crate::source::{BlockSource, release_if_huge};
@@ -206,7 +206,7 @@ impl TableReader {
 
     /// The current version.
     #[inline(always)]
-    pub fn version(&self) -> Version<'_> {
+    pub fn version(&self) -> InternalEntry<'_> {
         debug_assert!(!self.is_deferred(), "a version is loaded before it is read");
         self.state().cursor.version()
     }

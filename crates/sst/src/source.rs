@@ -8,7 +8,7 @@ use ebbdb_base::{Access, Direction, Error, ReadFile, Result};
 use crate::block::BlockBytes;
 use crate::cache::BlockKey;
 use crate::table::{place, read_into};
-use crate::{Table, envelope};
+use crate::{Table, frame};
 
 /// A reader that has stepped over this many bytes of blocks counts as a scan. A scan reads ahead, and adds nothing to
 /// the cache.
@@ -93,7 +93,7 @@ impl BlockSource {
         let at_block = |error: Error| error.at(&table.path, range.start);
         let place = place(table.id, range.start);
         if range.end - range.start >= HUGE_BLOCK_BYTES as u64 {
-            *into = envelope::open_owned(self.read_alone(table, &range)?, place).map_err(at_block)?;
+            *into = frame::open_owned(self.read_alone(table, &range)?, place).map_err(at_block)?;
             return Ok(());
         }
         let stored = match table.mapped_address {
@@ -106,7 +106,7 @@ impl BlockSource {
                 self.read_ahead(table, &range, stepping.unwrap_or(Direction::Forward), ahead)?
             }
         };
-        into.len = envelope::open(stored, place, &mut into.padded).map_err(at_block)?;
+        into.len = frame::open(stored, place, &mut into.padded).map_err(at_block)?;
         if is_popular {
             table.dir.cache.insert(key, &into.padded[..into.len]);
         }
@@ -141,7 +141,7 @@ impl BlockSource {
     #[cold]
     fn read_alone(&self, table: &Table, range: &Range<u64>) -> Result<Vec<u8>> {
         let (file, len) = (self.stream.as_ref().unwrap_or(&table.file), range.end - range.start);
-        let mut buffer = vec![0; len as usize + envelope::SLACK_BYTES];
+        let mut buffer = vec![0; len as usize + frame::SLACK_BYTES];
         file.will_need(range.start, len);
         read_into(&**file, &table.path, &mut buffer[..len as usize], range.start).map(|()| buffer)
     }

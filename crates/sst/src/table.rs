@@ -9,10 +9,10 @@ use ebbdb_base::{
 };
 
 use crate::lookup::Lookup;
+use crate::properties::{self, FOOTER_BYTES, Sections, TABLE};
 use crate::source::prefetch_bytes;
-use crate::summary::{self, FOOTER_BYTES, Sections, TABLE};
 use crate::writer::{KEYS_MAX, RANGE_DELETES_MAX, SEPARATOR_BYTES_MAX};
-use crate::{BlockCache, StoredRangeDeletes, Summary, envelope};
+use crate::{BlockCache, StoredRangeDeletes, TableProperties, frame};
 
 /// Blocks that are stored in fewer bytes decompress about as fast as they can be copied out of the block cache.
 const LARGE_BLOCK_BYTES: u64 = 1536;
@@ -28,7 +28,7 @@ pub struct TableDir {
     pub access: Access,
     /// Where popular blocks are kept.
     pub cache: Arc<BlockCache>,
-    /// Counts the tables' summaries, filters, indexes and range tombstones.
+    /// Counts the tables' properties blocks, filters, indexes and range tombstones.
     pub index_memory: MemoryAccount,
 }
 
@@ -86,7 +86,7 @@ pub struct Table {
     pub(crate) dir: Arc<TableDir>,
     pub(crate) file: Box<dyn ReadFile>,
     pub(crate) path: PathBuf,
-    summary: Summary,
+    properties: TableProperties,
     _charge: Charge,
     /// The memory that indexes must leave for its filter, until that is on the heap.
     pub(crate) filter_claim: Charge,
@@ -97,7 +97,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// Opens a table, checking that it is the one meant. Only its summary is read.
+    /// Opens a table, checking that it is the one meant. Only its properties block is read.
     pub fn open(dir: &Arc<TableDir>, expected: &TableFile, order: KeyOrder) -> Result<Self> {
         let table = Self::open_by_id(dir, expected.id, order)?;
         if table.size() != expected.size {
@@ -112,17 +112,17 @@ impl Table {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let path = dir.path_of(expected);
         let file = dir.env.fs.open(&path, dir.access).trying("open", &path).map_err(Error::required)?;
-        let (id, sections, summary) = read_summary(&*file, &path)?;
+        let (id, sections, properties) = read_summary(&*file, &path)?;
         if id != expected {
             let message = format!("the file holds another table, {id}");
             return Err(Error::corruption(message).at(&path, sections.data_len + sections.lookup_len()));
         }
-        let range_deletes = (!summary.range_deletes.is_empty())
-            .then(|| Box::new(RangeDeletes::new(summary.range_deletes.clone(), order.clone(), &dir.index_memory)));
+        let range_deletes = (!properties.range_deletes.is_empty())
+            .then(|| Box::new(RangeDeletes::new(properties.range_deletes.clone(), order.clone(), &dir.index_memory)));
         let has_large_blocks = sections.data_len > sections.blocks as u64 * LARGE_BLOCK_BYTES;
         Ok(Self {
-            demand: has_large_blocks.then(|| dir.cache.demand.charge(summary.bytes.min(u32::MAX.into()) as usize)),
-            _charge: dir.index_memory.charge(summary.footprint()),
+            demand: has_large_blocks.then(|| dir.cache.demand.charge(properties.bytes.min(u32::MAX.into()) as usize)),
+            _charge: dir.index_memory.charge(properties.footprint()),
             filter_claim: dir.cache.filter_claims.charge(sections.index_start - sections.filter_start),
             lookup: OnceLock::new(),
             mapped_address: file.mapped_address(),
@@ -135,7 +135,7 @@ impl Table {
             dir: dir.clone(),
             file,
             path,
-            summary,
+            properties,
             removal: OnceLock::new(),
         })
     }
@@ -162,15 +162,15 @@ impl Table {
 
     /// Whether its writer would have taken no more keys, whatever the size asked for.
     pub fn has_reached_a_limit(&self) -> bool {
-        self.summary.keys >= KEYS_MAX
+        self.properties.keys >= KEYS_MAX
             || self.sections.lookup_len() >= SEPARATOR_BYTES_MAX as u64
-            || self.summary.range_deletes.len() >= RANGE_DELETES_MAX / 2
+            || self.properties.range_deletes.len() >= RANGE_DELETES_MAX / 2
     }
 
     /// What it holds.
     #[inline]
-    pub fn summary(&self) -> &Summary {
-        &self.summary
+    pub fn properties(&self) -> &TableProperties {
+        &self.properties
     }
 
     /// Its range tombstones, if it has any.
@@ -190,13 +190,13 @@ impl Table {
     }
 
     /// Undoes [`mark_obsolete`](Self::mark_obsolete), so that the file stays.
-    pub fn spare(&self) {
+    pub fn keep_file(&self) {
         self.removal.get().inspect(|removal| removal.cancel());
     }
 
     /// About how much of the file holds the keys in `span`.
     pub fn bytes_in(&self, span: &Span) -> Result<u64> {
-        if self.sections.blocks == 0 || span.covers(&self.summary.span, &self.order) {
+        if self.sections.blocks == 0 || span.covers(&self.properties.span, &self.order) {
             return Ok(self.size());
         }
         let last = self.sections.blocks - 1;
@@ -264,7 +264,7 @@ fn read(file: &dyn ReadFile, path: &Path, offset: u64, len: u64) -> Result<Vec<u
     read_into(file, path, &mut bytes, offset).map(|()| bytes)
 }
 
-pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, Summary)> {
+pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId, Sections, TableProperties)> {
     let footer_start = file.size().saturating_sub(FOOTER_BYTES);
     let footer = read(file, path, footer_start, file.size() - footer_start)?;
     let (len, magic) = footer.split_first_chunk().unwrap_or((&[0; 8], &[]));
@@ -275,12 +275,12 @@ pub(crate) fn read_summary(file: &dyn ReadFile, path: &Path) -> Result<(TableId,
         .ok_or_else(|| Error::corruption("the footer is damaged").at(path, footer_start))?;
 
     let mut bytes = Vec::new();
-    let opened = envelope::open(&read(file, path, start, len)?, start, &mut bytes);
-    let (id, sections, summary) = opened
-        .and_then(|plain_len| summary::decode(&bytes[..plain_len], len as usize))
+    let opened = frame::open(&read(file, path, start, len)?, start, &mut bytes);
+    let (id, sections, properties) = opened
+        .and_then(|plain_len| properties::decode(&bytes[..plain_len], len as usize))
         .map_err(|error| error.at(path, start))?;
     if sections.data_len + sections.lookup_len() != start {
         return Err(Error::corruption("the table's sections do not add up to its length").at(path, start));
     }
-    Ok((id, sections, summary))
+    Ok((id, sections, properties))
 }

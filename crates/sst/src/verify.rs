@@ -8,7 +8,7 @@ use crate::{ReadPattern, Table, TableReader};
 const READ_BYTES: u64 = 1 << 20;
 
 impl Table {
-    /// Checks every checksum, the order of the entries, and that the index, filter and summary agree with them.
+    /// Checks every checksum, the order of the entries, and that the index, filter and properties block agree with them.
     pub fn verify(&self, file_checksum: u64) -> Result<()> {
         // The blocks come first, because their errors say where the damage is.
         self.load_lookup()?;
@@ -38,7 +38,7 @@ impl Table {
     }
 
     fn verify_entries(&self) -> Result<()> {
-        let summary = self.summary();
+        let properties = self.properties();
         let mut reader = TableReader::new(ReadPattern::Streaming);
         let (mut keys, mut entries, mut tombstones) = (0, 0, 0);
         let (mut previous_key, mut previous_block) = (Vec::new(), None);
@@ -61,7 +61,7 @@ impl Table {
                     return fault("the index does not lead to a key");
                 }
             }
-            if keys == 0 && !summary.span.contains(key, &self.order) {
+            if keys == 0 && !properties.span.contains(key, &self.order) {
                 return fault("a key is outside the table's range");
             }
             previous_key.clear();
@@ -69,10 +69,10 @@ impl Table {
             previous_block = Some(reader.block());
             keys += 1;
 
-            let mut newer = summary.seqs.1;
+            let mut newer = properties.seqs.1;
             loop {
                 let version = reader.version();
-                if version.seq > newer || version.seq < summary.seqs.0 {
+                if version.seq > newer || version.seq < properties.seqs.0 {
                     return Err(reader.locate(self, Error::corruption("sequence numbers are out of order")));
                 }
                 newer = version.seq;
@@ -85,15 +85,14 @@ impl Table {
             has_key = reader.step(self, Direction::Forward)?;
         }
         let is_last_found = |block| {
-            summary.span.contains(&previous_key, &self.order)
+            properties.span.contains(&previous_key, &self.order)
                 && self.find_block(Edge::Before(&previous_key)).is_ok_and(|found| found == block)
         };
-        if (keys, entries, tombstones) != (summary.keys, summary.entries, summary.tombstones)
+        if (keys, entries, tombstones) != (properties.keys, properties.entries, properties.tombstones)
             || !previous_block.is_none_or(is_last_found)
         {
-            return Err(
-                Error::corruption("the summary does not match the entries").at(&self.path, self.sections.data_len)
-            );
+            return Err(Error::corruption("the properties block does not match the entries")
+                .at(&self.path, self.sections.data_len));
         }
         Ok(())
     }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use ebbdb_base::platform::HUGE_PAGE_BYTES;
 use ebbdb_base::{
-    Edge, Error, IoContext, KeyHash, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, TableId, Version,
+    Edge, Error, InternalEntry, IoContext, KeyHash, KeyOrder, Kind, RangeDelete, Result, SeqNo, Span, Stamp, TableId,
     WriteFile, checksum, common_prefix_len,
 };
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::block::{BlockBuilder, BlockSizer};
-use crate::envelope::BlockEncoder;
+use crate::frame::BlockEncoder;
 use crate::index::IndexBuilder;
+use crate::properties::{self, OFFSET_BYTES, Sections, TABLE};
 use crate::sample::KeySampler;
-use crate::summary::{self, OFFSET_BYTES, Sections, TABLE};
 use crate::table::{Removal, place};
 use crate::times::TimeSampler;
-use crate::{Age, StoredRangeDeletes, Summary, TableDir, TableFile, filter};
+use crate::{Age, StoredRangeDeletes, TableDir, TableFile, TableProperties, filter};
 
 /// Whole, aligned huge pages, which lets the kernel cache and map the file in huge pages too.
 const WRITE_BYTES: usize = HUGE_PAGE_BYTES;
@@ -77,7 +77,7 @@ pub struct TableWriter {
     last_key: Vec<u8>,
     /// Whether a put or delete of the last key has been added.
     is_shadowing: bool,
-    summary: Summary,
+    properties: TableProperties,
     range_deletes: Vec<RangeDelete>,
     sampler: KeySampler,
     written: TimeSampler,
@@ -153,7 +153,7 @@ impl TableWriter {
             hashes: Vec::new(),
             last_key: Vec::new(),
             is_shadowing: false,
-            summary: Summary {
+            properties: TableProperties {
                 span: Span { start: Edge::Max, end: Edge::Min },
                 seqs: (SeqNo::MAX, SeqNo(0)),
                 entries: 0,
@@ -185,7 +185,7 @@ impl TableWriter {
             edge_bytes <= LONG_KEY_BYTES || self.output.offset() >= TABLE_TO_EDGE_RATIO * edge_bytes as u64
         };
         (self.output.offset() >= target_bytes && is_worth_an_edge())
-            || self.summary.keys >= KEYS_MAX
+            || self.properties.keys >= KEYS_MAX
             || self.index.size() >= SEPARATOR_BYTES_MAX
     }
 
@@ -200,15 +200,15 @@ impl TableWriter {
 
     /// The key that was added last, if any was.
     pub fn last_key(&self) -> Option<&[u8]> {
-        (self.summary.keys > 0).then_some(&self.last_key)
+        (self.properties.keys > 0).then_some(&self.last_key)
     }
 
     /// Adds a key with its newest version. A key that is not after the last one is refused, and changes nothing.
     #[inline]
-    pub fn add(&mut self, key: &[u8], version: &Version<'_>) -> Result<()> {
+    pub fn add(&mut self, key: &[u8], version: &InternalEntry<'_>) -> Result<()> {
         let shared = common_prefix_len(&self.last_key, key);
-        if self.summary.keys == 0 {
-            self.summary.span.start = Edge::Before(key).owned();
+        if self.properties.keys == 0 {
+            self.properties.span.start = Edge::Before(key).owned();
         } else if self.compare_to_last(key, shared).is_le() {
             return Err(Error::invalid(format!("keys must rise strictly in the order {:?}", self.order)));
         }
@@ -221,14 +221,14 @@ impl TableWriter {
         let hash = KeyHash::of(key);
         self.hashes.push(hash);
         self.sampler.add(hash, version.kind);
-        self.summary.keys += 1;
+        self.properties.keys += 1;
         self.is_shadowing = false;
         self.count(version);
         Ok(())
     }
 
     /// Adds an older version of the key that was added last.
-    pub fn add_older(&mut self, version: &Version<'_>) -> Result<()> {
+    pub fn add_older(&mut self, version: &InternalEntry<'_>) -> Result<()> {
         self.block.continue_key();
         // Each block starts with a whole key, so under a long key blocks must be long too.
         let is_long_enough = self.block.is_full(2 * self.last_key.len());
@@ -247,9 +247,9 @@ impl TableWriter {
         self.range_deletes.push(delete);
     }
 
-    /// Sets [`Summary::origin`].
+    /// Sets [`TableProperties::origin`].
     pub fn set_origin(&mut self, origin: Vec<u8>) {
-        self.summary.origin = origin;
+        self.properties.origin = origin;
     }
 
     #[inline]
@@ -283,7 +283,7 @@ impl TableWriter {
 
     /// Adds a version of the last key.
     #[inline]
-    fn add_entry(&mut self, shared: usize, has_newer: bool, version: &Version<'_>) -> Result<()> {
+    fn add_entry(&mut self, shared: usize, has_newer: bool, version: &InternalEntry<'_>) -> Result<()> {
         if is_large(&self.last_key, version.value) {
             return self.add_large_entry(has_newer, version);
         }
@@ -292,7 +292,7 @@ impl TableWriter {
     }
 
     #[cold]
-    fn add_large_entry(&mut self, has_newer: bool, version: &Version<'_>) -> Result<()> {
+    fn add_large_entry(&mut self, has_newer: bool, version: &InternalEntry<'_>) -> Result<()> {
         self.note_block_start();
         let rest_len = self.block.add_without_value(&self.last_key, has_newer, version);
         let hasher = self.encoder.encode_front(version.value, rest_len, |bytes| self.output.write(bytes))?;
@@ -302,24 +302,24 @@ impl TableWriter {
 
     #[inline]
     fn count_seq(&mut self, seq: SeqNo) {
-        self.summary.seqs = (self.summary.seqs.0.min(seq), self.summary.seqs.1.max(seq));
+        self.properties.seqs = (self.properties.seqs.0.min(seq), self.properties.seqs.1.max(seq));
     }
 
     #[inline]
-    fn count(&mut self, version: &Version<'_>) {
+    fn count(&mut self, version: &InternalEntry<'_>) {
         self.count_seq(version.seq);
-        let summary = &mut self.summary;
+        let properties = &mut self.properties;
         // One more for the entry's row, so that none weighs nothing.
         let bytes = (self.last_key.len() + version.value.len() + 1) as u64;
-        summary.entries += 1;
-        summary.bytes += bytes;
-        summary.shadowed += u64::from(self.is_shadowing);
+        properties.entries += 1;
+        properties.bytes += bytes;
+        properties.shadowed += u64::from(self.is_shadowing);
         self.is_shadowing |= version.kind != Kind::Merge;
         match (version.kind, version.stamp) {
-            (Kind::Delete, _) => summary.tombstones += 1,
+            (Kind::Delete, _) => properties.tombstones += 1,
             (_, Stamp::Timeless) => {
-                summary.timeless += 1;
-                summary.timeless_bytes += bytes;
+                properties.timeless += 1;
+                properties.timeless_bytes += bytes;
             }
             (_, Stamp::Written(time)) => self.written.add(time, bytes),
             (_, Stamp::Deadline(time)) => self.deadlines.add(time, bytes),
@@ -358,12 +358,12 @@ impl TableWriter {
     /// Moves the edges beside long keys out to short ones, as far as `room` allows.
     fn shorten_span(&mut self, room: &Span) {
         let around = |edge: &Edge| self.short_span_around(edge.borrowed().key()?);
-        let (first, last) = (around(&self.summary.span.start), around(&self.summary.span.end));
+        let (first, last) = (around(&self.properties.span.start), around(&self.properties.span.end));
         if let Some(first) = first {
-            self.summary.span.start = self.order.later(&first.start, &room.start).clone();
+            self.properties.span.start = self.order.later(&first.start, &room.start).clone();
         }
         if let Some(last) = last {
-            self.summary.span.end = self.order.earlier(&last.end, &room.end).clone();
+            self.properties.span.end = self.order.earlier(&last.end, &room.end).clone();
         }
     }
 
@@ -374,10 +374,10 @@ impl TableWriter {
 
     /// As [`finish`](Self::finish). The table's span may take in more of `room` than its keys, if that makes it shorter.
     pub fn finish_within(mut self, age: Age, room: Option<&Span>) -> Result<SyncedTable> {
-        if self.summary.keys > 0 {
+        if self.properties.keys > 0 {
             let beyond = self.short_span_around(&self.last_key).map(|span| span.end);
             self.end_block(beyond.as_ref().and_then(|edge| edge.borrowed().key()))?;
-            self.summary.span.end = Edge::After(&self.last_key[..]).owned();
+            self.properties.span.end = Edge::After(&self.last_key[..]).owned();
         }
         if let Some(room) = room {
             self.shorten_span(room);
@@ -385,23 +385,24 @@ impl TableWriter {
         let sections = self.write_lookup()?;
 
         let (order, spans) = (&self.order, self.range_deletes.iter().map(|delete| &delete.span));
-        let (start, end) = spans.fold((&self.summary.span.start, &self.summary.span.end), |(start, end), span| {
-            (order.earlier(start, &span.start), order.later(end, &span.end))
-        });
-        let summary = Summary {
+        let (start, end) = spans
+            .fold((&self.properties.span.start, &self.properties.span.end), |(start, end), span| {
+                (order.earlier(start, &span.start), order.later(end, &span.end))
+            });
+        let properties = TableProperties {
             span: Span { start: start.clone(), end: end.clone() },
             age,
             sample: self.sampler.finish(),
             written: self.written.finish(),
             deadlines: self.deadlines.finish(),
             range_deletes: StoredRangeDeletes::pack(self.range_deletes),
-            ..self.summary
+            ..self.properties
         };
         let mut output = self.output;
         let summary_start = output.offset();
-        // The summary's checksum leaves out the id, so that another table can be told from a damaged one.
+        // The properties block's checksum leaves out the id, so that another table can be told from a damaged one.
         BlockEncoder::default().encode(
-            &summary::encode(self.id, &sections, &summary),
+            &properties::encode(self.id, &sections, &properties),
             summary_start,
             &mut output.buffer,
         );
@@ -423,7 +424,7 @@ impl TableWriter {
         if self.order.is_hashable() {
             // A table whose entries share one sequence number is in the bottom run. That run holds most of a family
             // that does not expire, so its filters get fewer bits.
-            let is_bulk = self.summary.seqs.0 == self.summary.seqs.1 && self.summary.timeless > 0;
+            let is_bulk = self.properties.seqs.0 == self.properties.seqs.1 && self.properties.timeless > 0;
             filter::write(&self.hashes, if is_bulk { filter::BITS_PER_KEY } else { filter::BITS_PER_KEY_STRICT }, out);
         }
         let index_start = out.len() - start;

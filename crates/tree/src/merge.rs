@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use ebbdb_base::{Cover, Cursor, Direction, Edge, EdgeRef, KeyOrder, Result, SeqNo, Span, Version};
+use ebbdb_base::{Cover, Cursor, Direction, Edge, EdgeRef, InternalEntry, KeyOrder, Result, SeqNo, Span};
 
 /// A cursor over several sources, of which an earlier one holds the newer versions of any key.
 ///
@@ -158,7 +158,7 @@ impl<C: Cursor> Merge<C> {
 
     /// The current version.
     #[inline(always)]
-    pub fn version(&self) -> Version<'_> {
+    pub fn version(&self) -> InternalEntry<'_> {
         self.sources[self.queue[self.supplier].source as usize].version()
     }
 

@@ -12,7 +12,7 @@ use crate::Tree;
 
 /// A table's family and neighbours, as they were when it was written. Only a repair reads it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Origin {
+pub struct TableOrigin {
     /// Where the database's time comes from.
     pub time_source: TimeSource,
     /// That time.
@@ -27,7 +27,7 @@ pub struct Origin {
     pub remnants: BTreeMap<TableId, Vec<Span>>,
 }
 
-impl Origin {
+impl TableOrigin {
     /// For a new table of `tree`.
     pub fn new(tree: &Tree, time_source: TimeSource, time: Timestamp) -> Self {
         let record = Arc::new(FamilyRecord { runs: Vec::new(), ..FamilyRecord::clone(&tree.record) });
@@ -41,16 +41,20 @@ impl Origin {
         self.remnants.clear();
         for (at, run) in tree.runs.iter().enumerate() {
             let is_input = inputs.contains(&at);
-            let cut = run.slices().iter().filter(|slice| is_input || slice.is_clipped());
-            for slice in cut.filter(|slice| slice.summary().span.overlaps(span, &tree.order)) {
-                let left =
-                    if is_input { slice.span().without(span, &tree.order) } else { [Some(slice.span().clone()), None] };
-                self.remnants.entry(slice.table().id()).or_default().extend(left.into_iter().flatten());
+            let cut = run.virtual_tables().iter().filter(|virtual_table| is_input || virtual_table.is_clipped());
+            for virtual_table in cut.filter(|virtual_table| virtual_table.properties().span.overlaps(span, &tree.order))
+            {
+                let left = if is_input {
+                    virtual_table.span().without(span, &tree.order)
+                } else {
+                    [Some(virtual_table.span().clone()), None]
+                };
+                self.remnants.entry(virtual_table.table().id()).or_default().extend(left.into_iter().flatten());
             }
         }
     }
 
-    /// The bytes for [`Summary::origin`](ebbdb_sst::Summary::origin).
+    /// The bytes for [`TableProperties::origin`](ebbdb_sst::TableProperties::origin).
     pub fn encode(&self) -> Vec<u8> {
         let families = BTreeMap::from([(self.family, self.record.clone())]);
         let catalog = Catalog { time_source: self.time_source, time: self.time, families, ..Catalog::default() };

@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ebbdb_base::{Cover, Edge, EdgeRef, Error, Heads, KeyOrder, Result, SeqNo, Span, head_of};
+use ebbdb_base::{AbbreviatedKeys, Cover, Edge, EdgeRef, Error, KeyOrder, Result, SeqNo, Span, head_of};
 use ebbdb_manifest::{RunId, RunRecord, Tier};
 
-use crate::Slice;
+use crate::VirtualTable;
 
-/// Slices in key order, of which at most one holds any key.
+/// Virtual tables in key order, of which at most one holds any key.
 pub struct Run {
-    slices: Vec<Slice>,
-    /// Of the keys at which all slices but the last end.
-    ends: Heads,
-    /// The first eight bytes of where each slice starts and ends, which place most keys with no look at a slice. Empty
-    /// if they tell no keys apart.
+    virtual_tables: Vec<VirtualTable>,
+    /// Of the keys at which all virtual tables but the last end.
+    ends: AbbreviatedKeys,
+    /// The first eight bytes of where each virtual table starts and ends, which place most keys with no look at a
+    /// virtual table. Empty if they tell no keys apart.
     outlines: Box<[(u64, u64)]>,
     order: KeyOrder,
     has_range_deletes: bool,
@@ -23,23 +23,26 @@ pub struct Run {
 }
 
 impl Run {
-    /// Checks DISJOINT: no slice is empty, and each ends at or before the start of the next. Reads depend on it,
+    /// Checks DISJOINT: no virtual table is empty, and each ends at or before the start of the next. Reads depend on it,
     /// since they look in one table of a run.
-    pub(crate) fn new(record: Arc<RunRecord>, slices: Vec<Slice>, order: &KeyOrder) -> Result<Self> {
-        let empty = slices.iter().find(|slice| slice.span().is_empty(order));
-        let overlapping = slices.windows(2).find(|pair| order.precedes(&pair[1].span().start, &pair[0].span().end));
-        if let Some(slice) = empty.or(overlapping.map(|pair| &pair[1])) {
+    pub(crate) fn new(record: Arc<RunRecord>, virtual_tables: Vec<VirtualTable>, order: &KeyOrder) -> Result<Self> {
+        let empty = virtual_tables.iter().find(|virtual_table| virtual_table.span().is_empty(order));
+        let overlapping =
+            virtual_tables.windows(2).find(|pair| order.precedes(&pair[1].span().start, &pair[0].span().end));
+        if let Some(virtual_table) = empty.or(overlapping.map(|pair| &pair[1])) {
             let message = format!("the table is out of order in its run, by the comparator {order:?}");
-            return Err(Error::corruption(message).in_file(slice.table().path()));
+            return Err(Error::corruption(message).in_file(virtual_table.table().path()));
         }
-        let end_key = |at: usize| slices[at].span().end.borrowed().key().unwrap_or_default();
+        let end_key = |at: usize| virtual_tables[at].span().end.borrowed().key().unwrap_or_default();
         Ok(Self {
-            ends: Heads::new(order, slices.len() - 1, end_key),
-            outlines: outlines(&slices, order),
+            ends: AbbreviatedKeys::new(order, virtual_tables.len() - 1, end_key),
+            outlines: outlines(&virtual_tables, order),
             order: order.clone(),
-            has_range_deletes: slices.iter().any(|slice| !slice.summary().range_deletes.is_empty()),
-            bytes: slices.iter().map(Slice::bytes).fold(0, u64::saturating_add),
-            slices,
+            has_range_deletes: virtual_tables
+                .iter()
+                .any(|virtual_table| !virtual_table.properties().range_deletes.is_empty()),
+            bytes: virtual_tables.iter().map(VirtualTable::bytes).fold(0, u64::saturating_add),
+            virtual_tables,
             record,
         })
     }
@@ -54,10 +57,10 @@ impl Run {
         self.record.tier
     }
 
-    /// Its slices, of which there is at least one.
+    /// Its virtual tables, of which there is at least one.
     #[inline]
-    pub fn slices(&self) -> &[Slice] {
-        &self.slices
+    pub fn virtual_tables(&self) -> &[VirtualTable] {
+        &self.virtual_tables
     }
 
     /// The order of its keys.
@@ -77,76 +80,89 @@ impl Run {
         self.has_range_deletes
     }
 
-    /// The position of the first slice that ends after `edge`, or else of the last.
+    /// The position of the first virtual table that ends after `edge`, or else of the last.
     #[inline]
     pub(crate) fn position_of(&self, edge: EdgeRef<'_>) -> usize {
-        let Some(key) = edge.key() else { return if edge == Edge::Min { 0 } else { self.slices.len() - 1 } };
-        self.ends
-            .partition_point(key, |at| self.order.compare_edges(self.slices[at].span().end.borrowed(), edge).is_le())
+        let Some(key) = edge.key() else { return if edge == Edge::Min { 0 } else { self.virtual_tables.len() - 1 } };
+        self.ends.partition_point(key, |at| {
+            self.order.compare_edges(self.virtual_tables[at].span().end.borrowed(), edge).is_le()
+        })
     }
 
-    /// The only slice that can hold `key`. Its span may not: that is checked only where it is likely to matter.
+    /// The only virtual table that can hold `key`. Its span may not: that is checked only where it is likely to matter.
     #[inline(always)]
-    pub fn slice_near(&self, key: &[u8]) -> Option<&Slice> {
+    pub fn table_near(&self, key: &[u8]) -> Option<&VirtualTable> {
         let head = head_of(key);
         let at = self.outlines.partition_point(|&(_, end)| end < head);
         match self.outlines.get(at) {
-            Some(&(start, end)) if start < head && head < end => Some(&self.slices[at]),
+            Some(&(start, end)) if start < head && head < end => Some(&self.virtual_tables[at]),
             Some(&(start, _)) if head < start => None,
-            _ => self.slice_near_whole_key(key),
+            _ => self.table_near_whole_key(key),
         }
     }
 
-    fn slice_near_whole_key(&self, key: &[u8]) -> Option<&Slice> {
+    fn table_near_whole_key(&self, key: &[u8]) -> Option<&VirtualTable> {
         let at = self.position_of(Edge::Before(key));
-        let slice = &self.slices[at];
-        let needs_check = at == 0 || at + 1 == self.slices.len() || slice.is_clipped();
-        (!needs_check || slice.span().contains(key, &self.order)).then_some(slice)
+        let virtual_table = &self.virtual_tables[at];
+        let needs_check = at == 0 || at + 1 == self.virtual_tables.len() || virtual_table.is_clipped();
+        (!needs_check || virtual_table.span().contains(key, &self.order)).then_some(virtual_table)
     }
 
-    /// The positions of the slices that overlap `span`, or the empty range where one for it would go.
+    /// The positions of the virtual tables that overlap `span`, or the empty range where one for it would go.
     pub fn positions_in(&self, span: &Span) -> Range<usize> {
-        let start = self.slices.partition_point(|slice| !self.order.precedes(&span.start, &slice.span().end));
-        start..start + self.slices[start..].partition_point(|slice| self.order.precedes(&slice.span().start, &span.end))
+        let start = self
+            .virtual_tables
+            .partition_point(|virtual_table| !self.order.precedes(&span.start, &virtual_table.span().end));
+        start
+            ..start
+                + self.virtual_tables[start..]
+                    .partition_point(|virtual_table| self.order.precedes(&virtual_table.span().start, &span.end))
     }
 
     /// `false` if the run lies wholly to one side of `span`.
     #[inline]
     pub fn reaches_into(&self, span: &Span) -> bool {
-        let (first, last) = (self.slices[0].span(), self.slices[self.slices.len() - 1].span());
+        let (first, last) = (self.virtual_tables[0].span(), self.virtual_tables[self.virtual_tables.len() - 1].span());
         self.order.precedes(&span.start, &last.end) && self.order.precedes(&first.start, &span.end)
     }
 
-    /// The slices that overlap `span`.
-    pub fn slices_in(&self, span: &Span) -> &[Slice] {
-        &self.slices[self.positions_in(span)]
+    /// The virtual tables that overlap `span`.
+    pub fn virtual_tables_in(&self, span: &Span) -> &[VirtualTable] {
+        &self.virtual_tables[self.positions_in(span)]
     }
 
     /// The newest range tombstone over `key` that `reader` sees.
     pub fn cover(&self, key: &[u8], reader: SeqNo) -> Cover {
         let at = self.position_of(Edge::Before(key));
-        let slice = &self.slices[at];
+        let virtual_table = &self.virtual_tables[at];
         let uncovered =
             |start: &Edge, end: &Edge| Cover { seq: SeqNo(0), span: Span { start: start.clone(), end: end.clone() } };
-        let Span { start, end } = slice.span();
+        let Span { start, end } = virtual_table.span();
         if self.order.is_after(key, end.borrowed()) {
             return uncovered(end, &Edge::Max);
         }
         if !self.order.is_after(key, start.borrowed()) {
-            return uncovered(at.checked_sub(1).map_or(&Edge::Min, |before| &self.slices[before].span().end), start);
+            return uncovered(
+                at.checked_sub(1).map_or(&Edge::Min, |before| &self.virtual_tables[before].span().end),
+                start,
+            );
         }
-        let Some((deletes, reader)) = slice.table().range_deletes().zip(slice.stored_reader(reader)) else {
+        let Some((deletes, reader)) = virtual_table.table().range_deletes().zip(virtual_table.stored_reader(reader))
+        else {
             return uncovered(start, end);
         };
         let cover = deletes.cover(key, reader);
-        let span = cover.span.intersection(slice.span(), &self.order).unwrap_or(cover.span);
-        Cover { seq: slice.tombstone_seq(cover.seq), span }
+        let span = cover.span.intersection(virtual_table.span(), &self.order).unwrap_or(cover.span);
+        Cover { seq: virtual_table.tombstone_seq(cover.seq), span }
     }
 }
 
-fn outlines(slices: &[Slice], order: &KeyOrder) -> Box<[(u64, u64)]> {
+fn outlines(virtual_tables: &[VirtualTable], order: &KeyOrder) -> Box<[(u64, u64)]> {
     let head = |edge: &Edge| edge.borrowed().key().map_or(if *edge == Edge::Min { 0 } else { u64::MAX }, head_of);
-    let outlines: Box<[_]> = slices.iter().map(|slice| (head(&slice.span().start), head(&slice.span().end))).collect();
+    let outlines: Box<[_]> = virtual_tables
+        .iter()
+        .map(|virtual_table| (head(&virtual_table.span().start), head(&virtual_table.span().end)))
+        .collect();
     let telling = outlines.iter().filter(|(start, end)| start < end).count();
-    if order.is_bytewise() && 2 * telling > slices.len() { outlines } else { Box::default() }
+    if order.is_bytewise() && 2 * telling > virtual_tables.len() { outlines } else { Box::default() }
 }

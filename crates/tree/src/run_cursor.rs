@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, KeyOrder, Result, SeqNo, Version};
+use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, InternalEntry, KeyOrder, Result, SeqNo};
 use ebbdb_sst::{BlockReads, ReadPattern, TableReader};
 
-use crate::{Run, Slice};
+use crate::{Run, VirtualTable};
 
 /// A cursor over a [`Run`].
 pub struct RunCursor {
     run: Arc<Run>,
     position: usize,
-    /// Whether the current slice is a whole table, seen as it is stored.
+    /// Whether the current virtual table is a whole table, seen as it is stored.
     is_plain: bool,
     is_prepared: bool,
     reader: TableReader,
@@ -31,28 +31,36 @@ impl RunCursor {
     }
 
     #[inline]
-    fn slice(&self) -> &Slice {
-        &self.run.slices()[self.position]
+    fn virtual_table(&self) -> &VirtualTable {
+        &self.run.virtual_tables()[self.position]
     }
 
     /// Whether the reader, which has just moved to a key, is still in the visible part of its table.
     #[inline]
     fn is_inside(&self, direction: Direction) -> bool {
-        let slice = self.slice();
-        !slice.is_clipped()
-            || !direction.has_passed(self.reader.key(), direction.exit(slice.span()).borrowed(), self.run.order())
+        let virtual_table = self.virtual_table();
+        !virtual_table.is_clipped()
+            || !direction.has_passed(
+                self.reader.key(),
+                direction.exit(virtual_table.span()).borrowed(),
+                self.run.order(),
+            )
     }
 
-    /// Goes on through the following slices until one has a key.
-    fn next_slice(&mut self, direction: Direction) -> Result<bool> {
+    /// Goes on through the following virtual tables until one has a key.
+    fn next_table(&mut self, direction: Direction) -> Result<bool> {
         loop {
             let next = if direction == Direction::Forward { self.position + 1 } else { self.position.wrapping_sub(1) };
-            let Some(slice) = self.run.slices().get(next) else { return Ok(false) };
-            (self.position, self.is_plain) = (next, slice.is_plain());
-            let found = if slice.is_clipped() {
-                self.reader.seek(slice.table(), direction.reversed().exit(slice.span()).borrowed(), direction)?
+            let Some(virtual_table) = self.run.virtual_tables().get(next) else { return Ok(false) };
+            (self.position, self.is_plain) = (next, virtual_table.is_plain());
+            let found = if virtual_table.is_clipped() {
+                self.reader.seek(
+                    virtual_table.table(),
+                    direction.reversed().exit(virtual_table.span()).borrowed(),
+                    direction,
+                )?
             } else {
-                self.reader.start(slice.table(), direction)?
+                self.reader.start(virtual_table.table(), direction)?
             };
             if found && self.is_inside(direction) {
                 return Ok(true);
@@ -62,16 +70,21 @@ impl RunCursor {
 
     #[inline(never)]
     fn step_slowly(&mut self, direction: Direction) -> Result<bool> {
-        let found = self.reader.step(self.run.slices()[self.position].table(), direction)?;
-        Ok(found && self.is_inside(direction) || self.next_slice(direction)?)
+        let found = self.reader.step(self.run.virtual_tables()[self.position].table(), direction)?;
+        Ok(found && self.is_inside(direction) || self.next_table(direction)?)
     }
 }
 
-/// Where in its table to seek, for a seek to `edge` in `slice`.
+/// Where in its table to seek, for a seek to `edge` in `virtual_table`.
 #[inline]
-fn within<'a>(slice: &'a Slice, edge: EdgeRef<'a>, direction: Direction, order: &KeyOrder) -> EdgeRef<'a> {
-    if slice.is_clipped() {
-        direction.further(edge, direction.reversed().exit(slice.span()).borrowed(), order)
+fn within<'a>(
+    virtual_table: &'a VirtualTable,
+    edge: EdgeRef<'a>,
+    direction: Direction,
+    order: &KeyOrder,
+) -> EdgeRef<'a> {
+    if virtual_table.is_clipped() {
+        direction.further(edge, direction.reversed().exit(virtual_table.span()).borrowed(), order)
     } else {
         edge
     }
@@ -80,40 +93,48 @@ fn within<'a>(slice: &'a Slice, edge: EdgeRef<'a>, direction: Direction, order: 
 impl Cursor for RunCursor {
     fn prepare_seek(&mut self, edge: EdgeRef<'_>, direction: Direction) {
         (self.position, self.is_prepared) = (self.run.position_of(edge), true);
-        let slice = &self.run.slices()[self.position];
-        self.reader.prepare_seek(slice.table(), within(slice, edge, direction, self.run.order()));
+        let virtual_table = &self.run.virtual_tables()[self.position];
+        self.reader.prepare_seek(virtual_table.table(), within(virtual_table, edge, direction, self.run.order()));
     }
 
     fn seek(&mut self, edge: EdgeRef<'_>, direction: Direction) -> Result<bool> {
         if !std::mem::take(&mut self.is_prepared) {
             self.position = self.run.position_of(edge);
         }
-        let slice = &self.run.slices()[self.position];
-        self.is_plain = slice.is_plain();
-        let found = self.reader.seek(slice.table(), within(slice, edge, direction, self.run.order()), direction)?;
-        Ok(found && self.is_inside(direction) || self.next_slice(direction)?)
+        let virtual_table = &self.run.virtual_tables()[self.position];
+        self.is_plain = virtual_table.is_plain();
+        let found = self.reader.seek(
+            virtual_table.table(),
+            within(virtual_table, edge, direction, self.run.order()),
+            direction,
+        )?;
+        Ok(found && self.is_inside(direction) || self.next_table(direction)?)
     }
 
     #[inline(always)]
     fn step(&mut self, direction: Direction) -> Result<bool> {
         if direction == Direction::Forward && self.reader.step_within_block() {
-            return if self.is_plain || self.is_inside(direction) { Ok(true) } else { self.next_slice(direction) };
+            return if self.is_plain || self.is_inside(direction) { Ok(true) } else { self.next_table(direction) };
         }
         self.step_slowly(direction)
     }
 
     #[inline(always)]
     fn load(&mut self) -> Result<()> {
-        if self.reader.is_deferred() { self.reader.load(self.run.slices()[self.position].table()) } else { Ok(()) }
+        if self.reader.is_deferred() {
+            self.reader.load(self.run.virtual_tables()[self.position].table())
+        } else {
+            Ok(())
+        }
     }
 
     fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
-        self.run.slices()[self.position].skip_newer(&mut self.reader, seq)
+        self.run.virtual_tables()[self.position].skip_newer(&mut self.reader, seq)
     }
 
     #[inline]
     fn older(&mut self) -> Result<bool> {
-        Ok(self.reader.has_older() && self.reader.older(self.run.slices()[self.position].table())?)
+        Ok(self.reader.has_older() && self.reader.older(self.run.virtual_tables()[self.position].table())?)
     }
 
     #[inline]
@@ -127,9 +148,9 @@ impl Cursor for RunCursor {
     }
 
     #[inline(always)]
-    fn version(&self) -> Version<'_> {
+    fn version(&self) -> InternalEntry<'_> {
         let version = self.reader.version();
-        if self.is_plain { version } else { self.slice().adjust(version) }
+        if self.is_plain { version } else { self.virtual_table().adjust(version) }
     }
 
     fn has_range_deletes(&self) -> bool {

@@ -7,7 +7,7 @@ use ebbdb_base::{FamilyId, KeyOrder, Result, Span, TtlHistory};
 use ebbdb_manifest::{Change, FamilyRecord, Settings, TableEntry};
 use ebbdb_sst::{Table, TableFile};
 
-use crate::{Run, Slice};
+use crate::{Run, VirtualTable};
 
 /// A family's runs and options. It never changes: an edit makes another, which shares the untouched runs.
 pub struct Tree {
@@ -35,8 +35,9 @@ impl Tree {
             if let Some(same) = known.iter().find(|known| Arc::ptr_eq(&known.record, run)) {
                 return Ok(same.clone());
             }
-            let slices = run.tables.iter().map(|entry| Ok(Slice::new(entry.clone(), open(&entry.file)?)));
-            Run::new(run.clone(), slices.collect::<Result<_>>()?, &order).map(Arc::new)
+            let virtual_tables =
+                run.tables.iter().map(|entry| Ok(VirtualTable::new(entry.clone(), open(&entry.file)?)));
+            Run::new(run.clone(), virtual_tables.collect::<Result<_>>()?, &order).map(Arc::new)
         });
         Ok(Self { runs: runs.collect::<Result<_>>()?, order, id, record })
     }
@@ -53,15 +54,16 @@ impl Tree {
         &self.record.ttl
     }
 
-    /// Every slice of every run.
-    pub fn slices(&self) -> impl Iterator<Item = &Slice> + Clone {
-        self.runs.iter().flat_map(|run| run.slices())
+    /// Every virtual table of every run.
+    pub fn virtual_tables(&self) -> impl Iterator<Item = &VirtualTable> + Clone {
+        self.runs.iter().flat_map(|run| run.virtual_tables())
     }
 
-    /// One slice of each table.
-    pub fn distinct_tables(&self) -> impl Iterator<Item = &Slice> {
+    /// One virtual table of each table.
+    pub fn distinct_tables(&self) -> impl Iterator<Item = &VirtualTable> {
         let mut seen = HashSet::new();
-        self.slices().filter(move |slice| !slice.is_clipped() || seen.insert(slice.table().id()))
+        self.virtual_tables()
+            .filter(move |virtual_table| !virtual_table.is_clipped() || seen.insert(virtual_table.table().id()))
     }
 
     /// About how much disk its visible keys take.
@@ -71,16 +73,18 @@ impl Tree {
 
     /// How much disk its tables take, clipped parts included.
     pub fn file_bytes(&self) -> u64 {
-        self.distinct_tables().map(|slice| slice.table().size()).sum()
+        self.distinct_tables().map(|virtual_table| virtual_table.table().size()).sum()
     }
 
-    /// The change that puts `tables` in place of whatever `run` holds in `span`, clipping the slices at its ends.
+    /// The change that puts `tables` in place of whatever `run` holds in `span`, clipping the virtual tables at its ends.
     pub fn replace(&self, run: &Run, span: &Span, tables: Vec<TableEntry>) -> Result<Change> {
         let positions = run.positions_in(span);
-        let old = &run.slices()[positions.clone()];
-        let remnant = |slice: Option<&Slice>, side: usize| {
-            slice
-                .and_then(|slice| Some(slice.narrowed(slice.span().without(span, &self.order)[side].take()?)))
+        let old = &run.virtual_tables()[positions.clone()];
+        let remnant = |virtual_table: Option<&VirtualTable>, side: usize| {
+            virtual_table
+                .and_then(|virtual_table| {
+                    Some(virtual_table.narrowed(virtual_table.span().without(span, &self.order)[side].take()?))
+                })
                 .transpose()
         };
         let insert = remnant(old.first(), 0)?.into_iter().chain(tables).chain(remnant(old.last(), 1)?).collect();

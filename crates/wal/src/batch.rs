@@ -2,7 +2,7 @@
 
 use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::{
-    BATCH_BYTES_MAX, BATCH_WRITES_MAX, EdgeRef, Error, FamilyId, Kind, Result, SeqNo, Stamp, Timestamp, Version,
+    BATCH_BYTES_MAX, BATCH_WRITES_MAX, EdgeRef, Error, FamilyId, InternalEntry, Kind, Result, SeqNo, Stamp, Timestamp,
 };
 
 const DELETE_RANGE: u8 = 0x10;
@@ -115,7 +115,7 @@ impl<'a> Op<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         match *self {
             Self::Write { family, kind, stamp, key, value } => {
-                out.push(Version { seq: SeqNo(0), kind, stamp, value }.tag());
+                out.push(InternalEntry { seq: SeqNo(0), kind, stamp, value }.tag());
                 out.put_varint(family.0.into());
                 stamp.time().inspect(|time| out.put_varint(time.as_millis()));
                 out.put_bytes(key);
@@ -143,10 +143,10 @@ impl<'a> Op<'a> {
                 Ok(Self::DeleteRange { family: FamilyId(input.number()?), start: input.edge()?, end: input.edge()? })
             }
             LOG_DATA => input.bytes().map(Self::LogData),
-            tag if tag < DELETE_RANGE && Version::is_valid_tag(tag) => {
+            tag if tag < DELETE_RANGE && InternalEntry::is_valid_tag(tag) => {
                 let family = FamilyId(input.number()?);
-                let time = if tag & Version::TAG_TIMED == 0 { Timestamp::ZERO } else { input.time()? };
-                let Version { kind, stamp, .. } = Version::from_tag(tag, SeqNo(0), time, &[]);
+                let time = if tag & InternalEntry::TAG_TIMED == 0 { Timestamp::ZERO } else { input.time()? };
+                let InternalEntry { kind, stamp, .. } = InternalEntry::from_tag(tag, SeqNo(0), time, &[]);
                 let key = input.bytes()?;
                 let value = if kind == Kind::Delete { &[] } else { input.bytes()? };
                 Ok(Self::Write { family, kind, stamp, key, value })

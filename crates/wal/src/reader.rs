@@ -123,7 +123,7 @@ impl LogReader {
     }
 
     /// Names the file and the last record read in an error about that record.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         error.at(&self.path, self.record_offset)
     }
 

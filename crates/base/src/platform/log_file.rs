@@ -31,11 +31,11 @@ pub(super) struct LogFile {
     may_map: bool,
     /// Set by a sync, after which each store would fault and make the next sync longer.
     was_synced: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<LogState>,
 }
 
 #[derive(Default)]
-struct State {
+struct LogState {
     len: u64,
     /// The file's length, with the zeros at its end.
     size: u64,
@@ -71,11 +71,11 @@ impl LogFile {
     }
 
     #[inline]
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LogState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self, state: &mut State, bytes: &[u8]) -> io::Result<()> {
+    fn write(&self, state: &mut LogState, bytes: &[u8]) -> io::Result<()> {
         let end = state.len + bytes.len() as u64;
         if state.len / STRETCH_BYTES != end / STRETCH_BYTES {
             let (now, was_synced) = (coarse_now(), self.was_synced.swap(false, Relaxed));
@@ -91,7 +91,7 @@ impl LogFile {
     }
 
     /// Nothing has been appended in `stretch` yet.
-    fn make_writable(&self, state: &mut State, stretch: Range<u64>) -> io::Result<Range<u64>> {
+    fn make_writable(&self, state: &mut LogState, stretch: Range<u64>) -> io::Result<Range<u64>> {
         static ZEROS: [u8; STRETCH_BYTES as usize] = [0; _];
         state.size = state.size.max(stretch.end);
         self.file.write_all_at(&ZEROS, stretch.start)?;

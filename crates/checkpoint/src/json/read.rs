@@ -111,7 +111,7 @@ fn read_family(family: Family, manifest: &CheckpointManifest, next_run: &mut u64
         *next_run += 1;
         Ok(Arc::new(RunRecord {
             id: RunId(*next_run - 1),
-            tier: if run.is_level { Tier::Level } else { Tier::Fresh },
+            tier: if run.is_level { Tier::Level } else { Tier::L0 },
             tables,
         }))
     };

@@ -94,9 +94,11 @@ impl<'a> Restorer<'a> {
             for (at, run) in Arc::make_mut(record).runs.iter_mut().enumerate() {
                 let run = Arc::make_mut(run);
                 run.tier = if run.tier == Tier::Level { Tier::Level } else { Tier::Restored };
-                let slices = tree.iter().flat_map(|tree| tree.runs[at].slices());
-                for (entry, slice) in run.tables.iter_mut().zip(slices).filter(|(_, slice)| slice.is_clipped()) {
-                    *entry = slice.narrowed(entry.span.clone())?;
+                let virtual_tables = tree.iter().flat_map(|tree| tree.runs[at].virtual_tables());
+                for (entry, virtual_table) in
+                    run.tables.iter_mut().zip(virtual_tables).filter(|(_, virtual_table)| virtual_table.is_clipped())
+                {
+                    *entry = virtual_table.narrowed(entry.span.clone())?;
                 }
             }
         }

@@ -33,7 +33,7 @@ pub struct StoreWriter {
     /// The files of each manifest that the head lists or may list, by the manifest's object.
     contents: HashMap<String, HashMap<TableId, Location>>,
     /// Files that this writer has stored. Those that the next published checkpoint does not use are given up.
-    spare: HashMap<TableId, Location>,
+    unlisted: HashMap<TableId, Location>,
     /// Every object that is this writer's to remove once nothing needs it.
     owned: BTreeSet<String>,
     /// How many more checkpoints are published before orphans are looked for.
@@ -52,7 +52,7 @@ impl StoreWriter {
             version: Some(version),
             fenced: None,
             contents: HashMap::new(),
-            spare: HashMap::new(),
+            unlisted: HashMap::new(),
             owned: BTreeSet::new(),
             until_sweep: 0,
         };
@@ -106,7 +106,7 @@ impl StoreWriter {
     }
 
     fn location(&self, table: TableId) -> Option<&Location> {
-        self.spare.get(&table).or_else(|| self.listed_files().rev().find_map(|files| files.get(&table)))
+        self.unlisted.get(&table).or_else(|| self.listed_files().rev().find_map(|files| files.get(&table)))
     }
 
     fn listed_files(&self) -> impl DoubleEndedIterator<Item = &HashMap<TableId, Location>> {
@@ -146,7 +146,7 @@ impl StoreWriter {
         let made = made.into_inner();
         let relocated =
             |(id, Location { object, offset })| Some((id, Location { object: (*made.get(&object)?).clone(), offset }));
-        self.spare.extend(found.into_iter().filter_map(relocated));
+        self.unlisted.extend(found.into_iter().filter_map(relocated));
         copied
     }
 
@@ -183,7 +183,7 @@ impl StoreWriter {
 
         let files: HashMap<_, _> =
             manifest.files.iter().filter_map(|file| Some((file.id, file.location.clone()?))).collect();
-        self.spare.retain(|id, _| files.contains_key(id));
+        self.unlisted.retain(|id, _| files.contains_key(id));
         self.contents.insert(object.clone(), files);
         let mut head = self.head.clone();
         head.next_id = manifest.id + 1;
@@ -229,10 +229,10 @@ impl StoreWriter {
             self.owned.insert(parcel.object.clone());
             transfer.expect(parcel.bytes());
         }
-        let spare = Mutex::new(&mut self.spare);
+        let unlisted = Mutex::new(&mut self.unlisted);
         transfer.for_each(&parcels, |parcel| {
             parcel.send(&*self.store.backend, &self.env, dir, transfer)?;
-            spare.lock().extend(parcel.locations());
+            unlisted.lock().extend(parcel.locations());
             Ok(())
         })
     }
@@ -266,7 +266,7 @@ impl StoreWriter {
     /// Removes what was kept for a next checkpoint.
     pub fn finish(&mut self) -> Result<()> {
         self.prepare()?;
-        self.spare.clear();
+        self.unlisted.clear();
         self.remove_unneeded();
         Ok(())
     }
@@ -323,7 +323,7 @@ impl StoreWriter {
     fn remove_unneeded(&mut self) {
         let listed: HashSet<_> = self.head.checkpoints.iter().map(|listed| listed.manifest.as_str()).collect();
         self.contents.retain(|manifest, _| listed.contains(manifest.as_str()));
-        let files = self.contents.values().chain([&self.spare]).flat_map(HashMap::values);
+        let files = self.contents.values().chain([&self.unlisted]).flat_map(HashMap::values);
         let needed: HashSet<_> = files.map(|location| location.object.as_str()).chain(listed).collect();
         let mut has_failed = false;
         self.owned.retain(|object| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ebbdb_base::{Span, Timestamp};
 use ebbdb_manifest::Style;
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_tree::{Tree, VirtualTable};
 
 use super::{PickInput, best_group, bytes_of};
 use crate::{Method, Plan, Trigger};
@@ -36,15 +36,18 @@ pub(super) fn drop_oldest(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let oldest =
         tree.runs.len().checked_sub(1).filter(|&at| keeps_runs_apart(tree) && input.is_free(tree, at..at + 1))?;
     let mut excess = max_bytes.filter(|_| oldest > 0).map_or(0, |max| tree.bytes().saturating_sub(max));
-    let mut slices: Vec<(usize, &Slice)> = tree.runs[oldest].slices().iter().enumerate().collect();
-    slices.sort_by_key(|(_, slice)| (slice.summary().age.newest, slice.entry().seqs.1));
-    slices.retain(|(_, slice)| {
-        let is_dropped = excess > 0 || max_age.is_some_and(|max| input.wall.since(slice.summary().age.newest) >= max);
-        excess = excess.saturating_sub(slice.bytes());
+    let mut virtual_tables: Vec<(usize, &VirtualTable)> =
+        tree.runs[oldest].virtual_tables().iter().enumerate().collect();
+    virtual_tables
+        .sort_by_key(|(_, virtual_table)| (virtual_table.properties().age.newest, virtual_table.entry().seqs.1));
+    virtual_tables.retain(|(_, virtual_table)| {
+        let is_dropped =
+            excess > 0 || max_age.is_some_and(|max| input.wall.since(virtual_table.properties().age.newest) >= max);
+        excess = excess.saturating_sub(virtual_table.bytes());
         is_dropped
     });
-    slices.sort_by_key(|&(position, _)| position);
-    let spans: Vec<_> = slices.iter().map(|(_, slice)| slice.span().clone()).collect();
+    virtual_tables.sort_by_key(|&(position, _)| position);
+    let spans: Vec<_> = virtual_tables.iter().map(|(_, virtual_table)| virtual_table.span().clone()).collect();
     (!spans.is_empty()).then(|| Plan::dropping(tree, oldest, spans, Method::DropLive, Trigger::Fifo))
 }
 
@@ -54,7 +57,12 @@ pub(super) fn merge_runs(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
         return None;
     }
     let flushed = |at: usize| {
-        tree.runs[at].slices().iter().map(|slice| slice.summary().age.newest).max().unwrap_or(Timestamp::MAX)
+        tree.runs[at]
+            .virtual_tables()
+            .iter()
+            .map(|virtual_table| virtual_table.properties().age.newest)
+            .max()
+            .unwrap_or(Timestamp::MAX)
     };
     let part_bytes = tree.bytes() / u64::from(parts);
     let is_small = |group: &Range<usize>| bytes_of(tree, group.clone()) <= part_bytes;

@@ -2,10 +2,10 @@
 //! on top when the top one has grown too large to merge level 0 into cheaply.
 
 use ebbdb_base::{Expiry, Span};
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_tree::{Tree, VirtualTable};
 
 use super::{PickInput, best_group, bytes_of, l0_runs};
-use crate::accounting::Census;
+use crate::accounting::OverlapEstimate;
 use crate::{Plan, Trigger};
 
 /// How many level 0 runs set off a merge.
@@ -13,9 +13,9 @@ pub(super) fn l0_runs_max(tree: &Tree, input: &PickInput<'_>) -> usize {
     let (policy, l0) = (input.policy, &tree.runs[..l0_runs(tree)]);
     let has_new_keys = || {
         let nothing_expired = Expiry::default();
-        let mut census = Census::new(tree, &nothing_expired);
-        tree.runs.iter().for_each(|run| census.add(run));
-        census.dead_share() <= policy.loading_dead_share_max
+        let mut overlap = OverlapEstimate::new(tree, &nothing_expired);
+        tree.runs.iter().for_each(|run| overlap.add(run));
+        overlap.dead_share() <= policy.loading_dead_share_max
     };
     let is_loading = input.is_writing
         && l0.len() >= policy.l0_runs_max
@@ -48,13 +48,15 @@ fn absorb_l0(tree: &Tree, input: &PickInput<'_>, l0: usize) -> Option<Plan> {
     {
         return Some(promotion.into_level());
     }
-    let span = tree.runs[..l0].iter().flat_map(|run| [run.slices().first(), run.slices().last()]).flatten();
-    let span = span.map(|slice| slice.span().clone()).reduce(|all, span| all.hull(&span, &tree.order))?;
+    let span =
+        tree.runs[..l0].iter().flat_map(|run| [run.virtual_tables().first(), run.virtual_tables().last()]).flatten();
+    let span =
+        span.map(|virtual_table| virtual_table.span().clone()).reduce(|all, span| all.hull(&span, &tree.order))?;
     let mut end = l0;
     let mut merged = bytes_of(tree, 0..l0);
     // Take the top level if that is cheap, and any further one that the result would soon be pushed into anyway.
     while let Some(level) = tree.runs.get(end) {
-        let overlapped: u64 = level.slices_in(&span).iter().map(Slice::bytes).sum();
+        let overlapped: u64 = level.virtual_tables_in(&span).iter().map(VirtualTable::bytes).sum();
         let is_cheap = if end == l0 { overlapped <= merged * ratio } else { level.bytes() <= merged * ratio / 2 };
         if !is_cheap {
             break;
@@ -73,11 +75,12 @@ fn absorb_l0(tree: &Tree, input: &PickInput<'_>, l0: usize) -> Option<Plan> {
 
 /// Moves into the next level the table that overlaps least there for its size.
 fn push_down(tree: &Tree, input: &PickInput<'_>, level: usize) -> Option<Plan> {
-    let cost = |slice: &Slice| {
-        let overlapped: u64 = tree.runs[level + 1].slices_in(slice.span()).iter().map(Slice::bytes).sum();
-        overlapped as f64 / slice.bytes().max(1) as f64
+    let cost = |virtual_table: &VirtualTable| {
+        let overlapped: u64 =
+            tree.runs[level + 1].virtual_tables_in(virtual_table.span()).iter().map(VirtualTable::bytes).sum();
+        overlapped as f64 / virtual_table.bytes().max(1) as f64
     };
-    let costs = tree.runs[level].slices().iter().map(|slice| (slice, cost(slice)));
+    let costs = tree.runs[level].virtual_tables().iter().map(|virtual_table| (virtual_table, cost(virtual_table)));
     let (cheapest, _) = costs.min_by(|left, right| left.1.total_cmp(&right.1))?;
     input.merge(tree, level..level + 2, cheapest.span(), Trigger::LevelSize)
 }

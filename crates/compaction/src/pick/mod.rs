@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use ebbdb_base::{Span, Stamp, Timestamp};
 use ebbdb_manifest::{RunId, Style, Tier};
-use ebbdb_tree::{Run, Slice, Tree};
+use ebbdb_tree::{Run, Tree, VirtualTable};
 
 pub(crate) use self::fifo::keeps_runs_apart;
 pub use self::policy::Policy;
 pub use self::reclaim::{rescue, room_to_rescue};
 use crate::{Method, Plan, Trigger};
-use ebbdb_tree::Lens;
+use ebbdb_tree::ReadPoint;
 
 /// All that a pick depends on beside the tree.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,7 @@ pub struct PickInput<'a> {
     /// The thresholds.
     pub policy: &'a Policy,
     /// The oldest reader, by whose time space may be reclaimed.
-    pub oldest: Lens,
+    pub oldest: ReadPoint,
     /// The system's time, by which tables age.
     pub wall: Timestamp,
     /// Whether the database's time is the system's.
@@ -68,8 +68,11 @@ pub fn effective_style(tree: &Tree) -> Style {
 /// Whether the family has a TTL, or nearly all that it holds has a deadline.
 pub fn is_expiring(tree: &Tree) -> bool {
     tree.ttl().ttl().is_some() || {
-        let sum = |bytes: fn(&Slice) -> u64| tree.slices().map(|slice| bytes(slice) as f64).sum::<f64>();
-        sum(|slice| slice.summary().deadlines.bytes) > 9.0 * sum(|slice| slice.summary().timeless_bytes)
+        let sum = |bytes: fn(&VirtualTable) -> u64| {
+            tree.virtual_tables().map(|virtual_table| bytes(virtual_table) as f64).sum::<f64>()
+        };
+        sum(|virtual_table| virtual_table.properties().deadlines.bytes)
+            > 9.0 * sum(|virtual_table| virtual_table.properties().timeless_bytes)
     }
 }
 
@@ -168,9 +171,13 @@ pub struct NextCheck {
 /// When to pick again, if nothing but the time changes.
 pub fn next_check(tree: &Tree, input: &PickInput<'_>, now: Timestamp) -> NextCheck {
     const CHECKS_PER_LIFETIME: u32 = 32;
-    let lifetimes = tree.slices().filter_map(|slice| expiry_times(tree, slice)).map(|times| times.end.since(now));
+    let lifetimes = tree
+        .virtual_tables()
+        .filter_map(|virtual_table| expiry_times(tree, virtual_table))
+        .map(|times| times.end.since(now));
     let by_expiry = lifetimes.max().map(|longest| {
-        let next_deadline = tree.slices().filter_map(|slice| slice.summary().deadlines.earliest()).min();
+        let next_deadline =
+            tree.virtual_tables().filter_map(|virtual_table| virtual_table.properties().deadlines.earliest()).min();
         tree.ttl()
             .ttl()
             .unwrap_or(longest)
@@ -183,11 +190,12 @@ pub fn next_check(tree: &Tree, input: &PickInput<'_>, now: Timestamp) -> NextChe
     }
 }
 
-/// From when to when the entries of a slice expire, leaving out those that never do.
-fn expiry_times(tree: &Tree, slice: &Slice) -> Option<Range<Timestamp>> {
-    let (summary, seqs) = (slice.summary(), slice.entry().seqs);
-    let earliest = [summary.written.earliest().map(Stamp::Written), summary.deadlines.earliest().map(Stamp::Deadline)];
-    let stamps = slice.last_stamps().chain(earliest.into_iter().flatten());
+/// From when to when the entries of a virtual table expire, leaving out those that never do.
+fn expiry_times(tree: &Tree, virtual_table: &VirtualTable) -> Option<Range<Timestamp>> {
+    let (properties, seqs) = (virtual_table.properties(), virtual_table.entry().seqs);
+    let earliest =
+        [properties.written.earliest().map(Stamp::Written), properties.deadlines.earliest().map(Stamp::Deadline)];
+    let stamps = virtual_table.last_stamps().chain(earliest.into_iter().flatten());
     let times = stamps.filter_map(|stamp| match tree.ttl().effective_stamp(stamp, seqs.1) {
         Stamp::Timeless => None,
         Stamp::Written(time) => Some(time.plus(tree.ttl().ttl()?)),

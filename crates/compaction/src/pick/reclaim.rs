@@ -4,60 +4,63 @@ use std::time::Duration;
 
 use ebbdb_base::{SeqNo, Span};
 use ebbdb_manifest::Style;
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_tree::{Tree, VirtualTable};
 
 use super::{PickInput, expiry_times, fifo, universal};
 use crate::accounting::{expired_bytes, expired_share};
 use crate::{Method, Plan, Trigger};
 
-/// The slices of the free runs, with their runs' positions, oldest run first.
-fn free_slices<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> impl Iterator<Item = (usize, &'a Slice)> {
+/// The virtual tables of the free runs, with their runs' positions, oldest run first.
+fn free_tables<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> impl Iterator<Item = (usize, &'a VirtualTable)> {
     let free = (0..tree.runs.len()).rev().filter(|&at| input.is_free(tree, at..at + 1));
-    free.flat_map(|at| tree.runs[at].slices().iter().map(move |slice| (at, slice)))
+    free.flat_map(|at| tree.runs[at].virtual_tables().iter().map(move |virtual_table| (at, virtual_table)))
 }
 
-fn under<'a>(tree: &'a Tree, at: usize, span: &'a Span) -> impl Iterator<Item = &'a Slice> {
-    tree.runs[at + 1..].iter().flat_map(|run| run.slices_in(span))
+fn under<'a>(tree: &'a Tree, at: usize, span: &'a Span) -> impl Iterator<Item = &'a VirtualTable> {
+    tree.runs[at + 1..].iter().flat_map(|run| run.virtual_tables_in(span))
 }
 
 fn is_fifo(tree: &Tree) -> bool {
     matches!(tree.settings().style, Some(Style::Fifo { .. }))
 }
 
-fn is_seen_by_all(slice: &Slice, input: &PickInput<'_>) -> bool {
-    slice.entry().seqs.1 <= input.oldest.seq
+fn is_seen_by_all(virtual_table: &VirtualTable, input: &PickInput<'_>) -> bool {
+    virtual_table.entry().seqs.1 <= input.oldest.seq
 }
 
-/// Drops the slices of one run that hold nothing live and hide nothing live, or that a range tombstone covers.
+/// Drops the virtual tables of one run that hold nothing live and hide nothing live, or that a range tombstone covers.
 pub(super) fn dead_tables(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     let expiry = &input.oldest.expiry;
-    let is_dead = |at: usize, slice: &Slice| {
-        is_seen_by_all(slice, input)
-            && slice.has_nothing_live(expiry)
-            && under(tree, at, slice.span()).all(|older| older.has_nothing_live(expiry))
+    let is_dead = |at: usize, virtual_table: &VirtualTable| {
+        is_seen_by_all(virtual_table, input)
+            && virtual_table.has_nothing_live(expiry)
+            && under(tree, at, virtual_table.span()).all(|older| older.has_nothing_live(expiry))
     };
-    let is_covered = |at: usize, slice: &Slice| {
+    let is_covered = |at: usize, virtual_table: &VirtualTable| {
         tree.runs[..at].iter().filter(|newer| newer.has_range_deletes()).any(|newer| {
-            let first = newer.slices_in(slice.span()).first();
-            if !first.is_some_and(|first| first.table().has_range_delete_after(&slice.span().start)) {
+            let first = newer.virtual_tables_in(virtual_table.span()).first();
+            if !first.is_some_and(|first| first.table().has_range_delete_after(&virtual_table.span().start)) {
                 return false;
             }
             // One tombstone may be cut into a piece for each table of its run.
-            let mut reached = slice.span().start.clone();
-            for piece in
-                newer.slices_in(slice.span()).iter().flat_map(|newer| newer.range_deletes_in(slice.span(), &tree.order))
+            let mut reached = virtual_table.span().start.clone();
+            for subcompaction in newer
+                .virtual_tables_in(virtual_table.span())
+                .iter()
+                .flat_map(|newer| newer.range_deletes_in(virtual_table.span(), &tree.order))
             {
-                if piece.seq <= input.oldest.seq && !tree.order.precedes(&reached, &piece.span.start) {
-                    reached = tree.order.later(&reached, &piece.span.end).clone();
+                if subcompaction.seq <= input.oldest.seq && !tree.order.precedes(&reached, &subcompaction.span.start) {
+                    reached = tree.order.later(&reached, &subcompaction.span.end).clone();
                 }
             }
-            !tree.order.precedes(&reached, &slice.span().end)
+            !tree.order.precedes(&reached, &virtual_table.span().end)
         })
     };
-    let mut dead =
-        free_slices(tree, input).filter(|&(at, slice)| is_dead(at, slice) || is_covered(at, slice)).peekable();
+    let mut dead = free_tables(tree, input)
+        .filter(|&(at, virtual_table)| is_dead(at, virtual_table) || is_covered(at, virtual_table))
+        .peekable();
     let run = dead.peek()?.0;
-    let spans = dead.take_while(|&(at, _)| at == run).map(|(_, slice)| slice.span().clone()).collect();
+    let spans = dead.take_while(|&(at, _)| at == run).map(|(_, virtual_table)| virtual_table.span().clone()).collect();
     Some(Plan::dropping(tree, run, spans, Method::DropDead, Trigger::DeadTables))
 }
 
@@ -70,52 +73,59 @@ pub(super) fn expired(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     }
     let soon = expiry.now.plus(universal::window(tree, input));
     let later = tree.ttl().expiry(input.oldest.seq, soon);
-    let candidates = free_slices(tree, input).filter_map(|(at, slice)| {
-        let share = expired_share(slice, expiry);
+    let candidates = free_tables(tree, input).filter_map(|(at, virtual_table)| {
+        let share = expired_share(virtual_table, expiry);
         // A table that is about to go whole is left to do so, unless the rest of the family cannot wait.
-        let is_nearly_gone =
-            expiry_times(tree, slice).is_some_and(|times| times.end > expiry.now) && slice.has_nothing_live(&later);
-        let is_settled = expired_share(slice, &later) - share < 0.01;
+        let is_nearly_gone = expiry_times(tree, virtual_table).is_some_and(|times| times.end > expiry.now)
+            && virtual_table.has_nothing_live(&later);
+        let is_settled = expired_share(virtual_table, &later) - share < 0.01;
         let bound = if is_settled { input.policy.settled_expired_share_max } else { input.policy.expired_share_max };
-        (!is_nearly_gone && share.min(family_share) >= bound && is_seen_by_all(slice, input))
-            .then_some((at, slice, share))
+        (!is_nearly_gone && share.min(family_share) >= bound && is_seen_by_all(virtual_table, input)).then_some((
+            at,
+            virtual_table,
+            share,
+        ))
     });
-    let (at, slice, _) = candidates.max_by(|left, right| left.2.total_cmp(&right.2))?;
-    input.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes).map(|plan| plan.by(Method::RewriteSerially))
+    let (at, virtual_table, _) = candidates.max_by(|left, right| left.2.total_cmp(&right.2))?;
+    input
+        .merge(tree, at..at + 1, virtual_table.span(), Trigger::ExpiredBytes)
+        .map(|plan| plan.by(Method::RewriteSerially))
 }
 
 /// Takes dense tombstones to the bottom, and rewrites tables that are mostly dead versions or mostly clipped away.
 pub(super) fn garbage(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
-    let entries = |slice: &Slice| slice.summary().entries as f64 * slice.share();
+    let entries = |virtual_table: &VirtualTable| virtual_table.properties().entries as f64 * virtual_table.share();
     let clipped_bytes = tree.file_bytes().saturating_sub(tree.bytes());
     let has_many_stubs = clipped_bytes > (tree.bytes() / 16).max(input.table_bytes) && input.busy.is_empty();
-    let plan = free_slices(tree, input).filter(|(_, slice)| is_seen_by_all(slice, input)).find_map(|(at, slice)| {
-        let summary = slice.summary();
-        let tombstones = summary.tombstones as f64 * slice.share();
-        let is_dense = |count: f64, among: f64| count > 0.0 && count >= input.policy.garbage_share_min * among;
-        if is_dense(tombstones, entries(slice)) && !is_fifo(tree) {
-            let plan = input.merge(tree, at..tree.runs.len(), slice.span(), Trigger::Garbage)?;
-            let read = entries(slice) + under(tree, at, &plan.spans[0]).map(entries).sum::<f64>();
-            // Each tombstone is taken to remove one entry beside itself.
-            if is_dense(2.0 * tombstones, read) {
+    let plan = free_tables(tree, input).filter(|(_, virtual_table)| is_seen_by_all(virtual_table, input)).find_map(
+        |(at, virtual_table)| {
+            let properties = virtual_table.properties();
+            let tombstones = properties.tombstones as f64 * virtual_table.share();
+            let is_dense = |count: f64, among: f64| count > 0.0 && count >= input.policy.garbage_share_min * among;
+            if is_dense(tombstones, entries(virtual_table)) && !is_fifo(tree) {
+                let plan = input.merge(tree, at..tree.runs.len(), virtual_table.span(), Trigger::Garbage)?;
+                let read = entries(virtual_table) + under(tree, at, &plan.spans[0]).map(entries).sum::<f64>();
+                // Each tombstone is taken to remove one entry beside itself.
+                if is_dense(2.0 * tombstones, read) {
+                    return Some(plan);
+                }
+            }
+            if let Some(plan) = range_deleted(tree, input, at, virtual_table) {
                 return Some(plan);
             }
-        }
-        if let Some(plan) = range_deleted(tree, input, at, slice) {
-            return Some(plan);
-        }
-        let is_wasteful =
-            is_dense(summary.shadowed as f64, summary.entries as f64) || (has_many_stubs && slice.share() < 0.75);
-        is_wasteful.then(|| Plan::merge(tree, at..at + 1, slice.span(), Trigger::Garbage))
-    });
+            let is_wasteful = is_dense(properties.shadowed as f64, properties.entries as f64)
+                || (has_many_stubs && virtual_table.share() < 0.75);
+            is_wasteful.then(|| Plan::merge(tree, at..at + 1, virtual_table.span(), Trigger::Garbage))
+        },
+    );
     plan.map(|plan| plan.by(if input.is_disk_full { Method::RewriteSerially } else { Method::Rewrite }))
 }
 
 /// Takes range tombstones to the bottom if they hide much of the tables under them, or have no more to hide there.
-fn range_deleted(tree: &Tree, input: &PickInput<'_>, at: usize, slice: &Slice) -> Option<Plan> {
+fn range_deleted(tree: &Tree, input: &PickInput<'_>, at: usize, virtual_table: &VirtualTable) -> Option<Plan> {
     /// Many tombstones are judged by a sample.
     const SAMPLES: usize = 32;
-    let deletes = &slice.summary().range_deletes;
+    let deletes = &virtual_table.properties().range_deletes;
     if deletes.is_empty() {
         return None;
     }
@@ -123,23 +133,26 @@ fn range_deleted(tree: &Tree, input: &PickInput<'_>, at: usize, slice: &Slice) -
     let sample = (0..deletes.len())
         .rev()
         .step_by(stride)
-        .filter_map(|at| deletes.get(at).span.intersection(slice.span(), &tree.order));
+        .filter_map(|at| deletes.get(at).span.intersection(virtual_table.span(), &tree.order));
     let hidden: u64 = sample
         .map(|span| under(tree, at, &span).map(|older| older.mean_bytes_in(&span, &tree.order)).sum::<u64>())
         .sum();
-    let touched: u64 = under(tree, at, slice.span()).map(Slice::bytes).sum();
+    let touched: u64 = under(tree, at, virtual_table.span()).map(VirtualTable::bytes).sum();
     let is_worth_it = touched == 0
         || !fifo::keeps_runs_apart(tree)
-            && hidden as f64 * stride as f64 >= input.policy.garbage_share_min * (touched + slice.bytes()) as f64;
+            && hidden as f64 * stride as f64
+                >= input.policy.garbage_share_min * (touched + virtual_table.bytes()) as f64;
     let end = if touched == 0 { at + 1 } else { tree.runs.len() };
-    is_worth_it.then(|| input.merge(tree, at..end, slice.span(), Trigger::Garbage))?
+    is_worth_it.then(|| input.merge(tree, at..end, virtual_table.span(), Trigger::Garbage))?
 }
 
 /// For a disk that is nearly full: whole tables first, then the rewrite that needs the least room.
 pub fn rescue(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
     dead_tables(tree, input).or_else(|| {
-        let (at, slice, _) = cheapest_rewrite(tree, input)?;
-        input.merge(tree, at..at + 1, slice.span(), Trigger::ExpiredBytes).map(|plan| plan.by(Method::RewriteSerially))
+        let (at, virtual_table, _) = cheapest_rewrite(tree, input)?;
+        input
+            .merge(tree, at..at + 1, virtual_table.span(), Trigger::ExpiredBytes)
+            .map(|plan| plan.by(Method::RewriteSerially))
     })
 }
 
@@ -149,12 +162,13 @@ pub fn room_to_rescue(tree: &Tree, input: &PickInput<'_>) -> Option<u64> {
 }
 
 /// Of the tables that have expired in part, the one with the fewest live bytes: its run's position, itself, and those.
-fn cheapest_rewrite<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> Option<(usize, &'a Slice, u64)> {
+fn cheapest_rewrite<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> Option<(usize, &'a VirtualTable, u64)> {
     const SHARE_MIN: f64 = 0.01;
-    let worthwhile =
-        free_slices(tree, input).filter(|(_, slice)| is_seen_by_all(slice, input)).filter_map(|(at, slice)| {
-            let share = expired_share(slice, &input.oldest.expiry);
-            (share >= SHARE_MIN).then(|| (at, slice, (slice.bytes() as f64 * (1.0 - share)) as u64))
+    let worthwhile = free_tables(tree, input)
+        .filter(|(_, virtual_table)| is_seen_by_all(virtual_table, input))
+        .filter_map(|(at, virtual_table)| {
+            let share = expired_share(virtual_table, &input.oldest.expiry);
+            (share >= SHARE_MIN).then(|| (at, virtual_table, (virtual_table.bytes() as f64 * (1.0 - share)) as u64))
         });
     worthwhile.min_by_key(|&(_, _, live_bytes)| live_bytes)
 }
@@ -175,30 +189,33 @@ pub(super) fn periodic(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
         return None;
     }
     let period = period(tree, input).max(Duration::from_millis(1));
-    let could_shrink = |at: usize, slice: &Slice| {
-        let summary = slice.summary();
-        let has_garbage = summary.tombstones + summary.shadowed > 0
-            || !summary.range_deletes.is_empty()
-            || slice.is_clipped()
-            || expired_share(slice, &input.oldest.expiry) > 0.0
-            || under(tree, at, slice.span()).next().is_some();
+    let could_shrink = |at: usize, virtual_table: &VirtualTable| {
+        let properties = virtual_table.properties();
+        let has_garbage = properties.tombstones + properties.shadowed > 0
+            || !properties.range_deletes.is_empty()
+            || virtual_table.is_clipped()
+            || expired_share(virtual_table, &input.oldest.expiry) > 0.0
+            || under(tree, at, virtual_table.span()).next().is_some();
         // While a snapshot holds time back, what looks overdue may only be waiting to be dropped.
         input.has_filter || (has_garbage && input.oldest.seq == SeqNo::MAX)
     };
-    let is_due = |&(at, slice): &(usize, &Slice)| {
-        input.wall.since(slice.summary().age.unmerged_since) >= period && (is_asked_for || could_shrink(at, slice))
+    let is_due = |&(at, virtual_table): &(usize, &VirtualTable)| {
+        input.wall.since(virtual_table.properties().age.unmerged_since) >= period
+            && (is_asked_for || could_shrink(at, virtual_table))
     };
     // Newest run first: its trip to the bottom renews the tables on the way.
-    let (at, slice) = free_slices(tree, input).filter(is_due).last()?;
+    let (at, virtual_table) = free_tables(tree, input).filter(is_due).last()?;
     let end = if fifo::keeps_runs_apart(tree) { at + 1 } else { tree.runs.len() };
-    input.merge(tree, at..end, slice.span(), Trigger::Periodic).map(|plan| plan.by(Method::Rewrite))
+    input.merge(tree, at..end, virtual_table.span(), Trigger::Periodic).map(|plan| plan.by(Method::Rewrite))
 }
 
 /// Merges neighbouring small tables of one run, which frequent flushes of ascending keys leave behind.
 pub(super) fn small_tables(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
-    let is_small = |slice: &Slice| crate::job::is_small(slice, input.table_bytes) && !slice.is_full();
+    let is_small = |virtual_table: &VirtualTable| {
+        crate::job::is_small(virtual_table, input.table_bytes) && !virtual_table.is_full()
+    };
     (0..tree.runs.len()).find_map(|at| {
-        let mut groups = tree.runs[at].slices().chunk_by(|left, right| is_small(left) && is_small(right));
+        let mut groups = tree.runs[at].virtual_tables().chunk_by(|left, right| is_small(left) && is_small(right));
         let group = groups.find(|group| group.len() >= input.policy.small_neighbours_min)?;
         let span = group[0].span().hull(group[group.len() - 1].span(), &tree.order);
         input.merge(tree, at..at + 1, &span, Trigger::SmallTables).map(|plan| plan.by(Method::Join))

@@ -10,7 +10,7 @@ use ebbdb_base::{Span, Timestamp};
 use ebbdb_tree::Tree;
 
 use super::{PickInput, Policy, best_group, bytes_of, expiry_times, hull, is_expiring};
-use crate::accounting::Census;
+use crate::accounting::OverlapEstimate;
 use crate::{Plan, Trigger};
 
 pub(super) fn runs_max(tree: &Tree, policy: &Policy) -> usize {
@@ -35,13 +35,13 @@ fn space(tree: &Tree, input: &PickInput<'_>, dead_share_max: f64) -> Option<Rang
         return None;
     }
     // Fresh versions are what kill older ones, so the groups worth trying start at the newest run.
-    let mut census = Census::new(tree, &input.oldest.expiry);
+    let mut overlap = OverlapEstimate::new(tree, &input.oldest.expiry);
     let kept = tree.runs.iter().map(|run| {
-        census.add(run);
-        census.kept_share()
+        overlap.add(run);
+        overlap.kept_share()
     });
     let (_, end) = kept.zip(1..).skip(1).min_by(|left, right| left.0.total_cmp(&right.0))?;
-    (census.dead_share() > dead_share_max).then_some(0..end)
+    (overlap.dead_share() > dead_share_max).then_some(0..end)
 }
 
 /// The newest group of enough runs in which none is much larger than those before it.
@@ -103,26 +103,35 @@ struct Lives {
 impl Lives {
     fn of(tree: &Tree) -> Self {
         let times: Vec<_> = (tree.runs.iter())
-            .map(|run| run.slices().iter().filter_map(|slice| expiry_times(tree, slice)).reduce(hull))
+            .map(|run| {
+                run.virtual_tables().iter().filter_map(|virtual_table| expiry_times(tree, virtual_table)).reduce(hull)
+            })
             .collect();
-        let spread = times.iter().map(|times| times.as_ref().map_or(Duration::ZERO, width)).min().unwrap_or_default();
+        let spread =
+            times.iter().map(|times| times.as_ref().map_or(Duration::ZERO, parallelism)).min().unwrap_or_default();
         Self { times, spread }
     }
 
     fn fit(&self, group: Range<usize>, window: Duration) -> bool {
         let timed = self.times[group].iter().flatten().filter(|times| times.start != Timestamp::MAX);
-        timed.cloned().reduce(hull).is_none_or(|all| width(&all) <= window + self.spread)
+        timed.cloned().reduce(hull).is_none_or(|all| parallelism(&all) <= window + self.spread)
     }
 }
 
-fn width(times: &Range<Timestamp>) -> Duration {
+fn parallelism(times: &Range<Timestamp>) -> Duration {
     times.end.since(times.start)
 }
 
 /// How long a window is.
 pub(super) fn window(tree: &Tree, input: &PickInput<'_>) -> Duration {
     let by_deadlines = || {
-        let latest = tree.runs.first()?.slices().iter().filter_map(|slice| slice.summary().deadlines.latest()).min()?;
+        let latest = tree
+            .runs
+            .first()?
+            .virtual_tables()
+            .iter()
+            .filter_map(|virtual_table| virtual_table.properties().deadlines.latest())
+            .min()?;
         Some(latest.since(input.oldest.expiry.now))
     };
     tree.ttl().ttl().or_else(by_deadlines).unwrap_or_default() / input.policy.windows

@@ -38,7 +38,7 @@ impl Deref for Family {
 
 impl Family {
     pub(crate) fn new(db: Db, state: Arc<FamilyState>, durability: Durability) -> Self {
-        Self { reader: Reader { db, state, snapshot: None, layer: None }, options: WriteOptions::new(durability) }
+        Self { reader: Reader { db, state, snapshot: None, batch_view: None }, options: WriteOptions::new(durability) }
     }
 
     /// The database that it is in.

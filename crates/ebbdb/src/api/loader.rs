@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use ebbdb_base::{Edge, Error, ErrorKind, KeyHash, Kind, RangeDelete, Result, SeqNo, Stamp, Version};
+use ebbdb_base::{Edge, Error, ErrorKind, InternalEntry, KeyHash, Kind, RangeDelete, Result, SeqNo, Stamp};
 use ebbdb_compaction::RunWriter;
 use ebbdb_sst::Age;
-use ebbdb_tree::Origin;
+use ebbdb_tree::TableOrigin;
 
 use super::Family;
 use crate::commit::jittered;
@@ -49,9 +49,9 @@ impl Loader {
         let wall = context.timeline.wall.now();
         let table_bytes = context.tuning.table_sizes().target(&tree, 0);
         let age = Age { unmerged_since: wall, newest: wall };
-        let origin = Origin {
+        let origin = TableOrigin {
             loaded_after: Some(context.timeline.visible()),
-            ..Origin::new(&tree, context.timeline.source(), context.timeline.trusted())
+            ..TableOrigin::new(&tree, context.timeline.source(), context.timeline.trusted())
         };
         let output =
             RunWriter::new(engine.compactor.dir.clone(), tree.order.clone(), table_bytes, age, origin, Vec::new())
@@ -100,7 +100,7 @@ impl Loader {
         if self.output.is_full_before(key) {
             self.family.db().engine().context.status.check_writable()?;
         }
-        let added = self.output.add(key, &Version { seq: UNNUMBERED, kind, stamp, value });
+        let added = self.output.add(key, &InternalEntry { seq: UNNUMBERED, kind, stamp, value });
         self.failure = added.clone().err().filter(|error| error.kind() != ErrorKind::InvalidInput);
         added
     }

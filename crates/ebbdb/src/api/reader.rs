@@ -4,13 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Bytes, Error, FamilyId, KeyHash, Result, Span};
-use ebbdb_tree::Lens;
+use ebbdb_tree::ReadPoint;
 
 use super::{Db, Snapshot};
 use crate::events::Reads;
 use crate::family::{FamilyState, SuperVersionGuard};
 use crate::key_range::{KeyRange, span};
-use crate::read::{self, Cursor, Get, Iter, Layer, Lead, Scope};
+use crate::read::{self, BatchView, Cursor, Get, Iter, PrefetchHint, Scope};
 
 /// How many keys of a multi-get have their cache misses under way at once.
 const PREFETCHED_KEYS: usize = 8;
@@ -23,7 +23,7 @@ pub struct Reader {
     pub(super) db: Db,
     pub(super) state: Arc<FamilyState>,
     pub(super) snapshot: Option<Snapshot>,
-    pub(super) layer: Option<Layer>,
+    pub(super) batch_view: Option<BatchView>,
 }
 
 impl Reader {
@@ -57,7 +57,7 @@ impl Reader {
     #[inline]
     pub fn get_with<T>(&self, key: impl AsRef<[u8]>, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         let key = key.as_ref();
-        self.get_through(self.snapshot(), self.layer.as_ref(), key, KeyHash::of(key), read)
+        self.get_through(self.snapshot(), self.batch_view.as_ref(), key, KeyHash::of(key), read)
     }
 
     /// Whether `key` has a value.
@@ -86,16 +86,17 @@ impl Reader {
         mut read: impl FnMut(&[u8]) -> T,
     ) -> Result<Vec<Option<T>>> {
         let keys: Vec<_> = keys.into_iter().map(|key| (KeyHash::of(key.as_ref()), key)).collect();
-        let (view, lens) = self.read_point()?;
+        let (view, read_point) = self.read_point()?;
         let mut values = Vec::with_capacity(keys.len());
         for chunk in keys.chunks(PREFETCHED_KEYS) {
             chunk.iter().for_each(|(hash, key)| read::prefetch(&view, key.as_ref(), *hash));
-            let leads: [_; PREFETCHED_KEYS] =
-                std::array::from_fn(|at| chunk.get(at).and_then(|(hash, key)| Lead::to(&view, key.as_ref(), *hash)));
-            for ((hash, key), lead) in chunk.iter().zip(leads) {
-                let mut get = Get::new(&self.state, &view, &lens, key.as_ref());
-                get.lead = lead;
-                values.push(self.finish(get, self.layer.as_ref(), *hash, &mut read)?);
+            let hints: [_; PREFETCHED_KEYS] = std::array::from_fn(|at| {
+                chunk.get(at).and_then(|(hash, key)| PrefetchHint::to(&view, key.as_ref(), *hash))
+            });
+            for ((hash, key), hint) in chunk.iter().zip(hints) {
+                let mut get = Get::new(&self.state, &view, &read_point, key.as_ref());
+                get.hint = hint;
+                values.push(self.finish(get, self.batch_view.as_ref(), *hash, &mut read)?);
             }
         }
         Ok(values)
@@ -152,9 +153,9 @@ impl Reader {
         self.snapshot.as_ref()
     }
 
-    /// The same moment, with `layer` in place of any uncommitted writes.
-    pub(crate) fn under(&self, layer: Option<Layer>) -> Self {
-        Self { layer, ..self.clone() }
+    /// The same moment, with `batch_view` in place of any uncommitted writes.
+    pub(crate) fn under(&self, batch_view: Option<BatchView>) -> Self {
+        Self { batch_view, ..self.clone() }
     }
 
     #[inline]
@@ -169,49 +170,49 @@ impl Reader {
     pub(crate) fn get_through<T>(
         &self,
         snapshot: Option<&Snapshot>,
-        layer: Option<&Layer>,
+        batch_view: Option<&BatchView>,
         key: &[u8],
         hash: KeyHash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
-        let (view, lens) = self.read_point_of(snapshot)?;
-        self.finish(Get::new(&self.state, &view, &lens, key), layer, hash, read)
+        let (view, read_point) = self.read_point_of(snapshot)?;
+        self.finish(Get::new(&self.state, &view, &read_point, key), batch_view, hash, read)
     }
 
     #[inline]
     fn finish<T>(
         &self,
         mut get: Get<'_>,
-        layer: Option<&Layer>,
+        batch_view: Option<&BatchView>,
         hash: KeyHash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         get.tally.add(Reads::Gets, 1);
-        if let Some(layer) = layer {
-            return get.run_under(layer, hash, read);
+        if let Some(batch_view) = batch_view {
+            return get.run_under(batch_view, hash, read);
         }
         get.run(hash, read)
     }
 
     fn scope(&self, span: Span) -> Result<Scope> {
-        let (view, lens) = self.read_point()?;
+        let (view, read_point) = self.read_point()?;
         Ok(Scope {
             family: self.state.clone(),
             view: Arc::clone(&view),
-            lens,
+            read_point,
             span,
             prefix: None,
-            layer: self.layer.clone(),
+            batch_view: self.batch_view.clone(),
         })
     }
 
     #[inline]
-    fn read_point(&self) -> Result<(SuperVersionGuard, Lens)> {
+    fn read_point(&self) -> Result<(SuperVersionGuard, ReadPoint)> {
         self.read_point_of(self.snapshot())
     }
 
     #[inline]
-    fn read_point_of(&self, snapshot: Option<&Snapshot>) -> Result<(SuperVersionGuard, Lens)> {
+    fn read_point_of(&self, snapshot: Option<&Snapshot>) -> Result<(SuperVersionGuard, ReadPoint)> {
         let Some(snapshot) = snapshot else { return self.state.present() };
         self.check_in(snapshot.db())?;
         self.state.at(snapshot.moment())
@@ -237,8 +238,8 @@ impl Cursor {
         if !Arc::ptr_eq(&self.scope()?.family, &reader.state) {
             return Err(Error::invalid(format!("the cursor is not of the family {:?}", reader.name())));
         }
-        let (view, lens) = reader.read_point()?;
-        self.move_to(&view, lens, reader.layer.as_ref())
+        let (view, read_point) = reader.read_point()?;
+        self.move_to(&view, read_point, reader.batch_view.as_ref())
     }
 }
 

@@ -57,7 +57,7 @@ pub struct MemoryUse {
     pub write_buffer_budget_bytes: u64,
     /// Unflushed writes, and flushed ones that open cursors still hold.
     pub write_buffer_bytes: u64,
-    /// The summaries of open tables, and those of their filters and indexes that there is room for.
+    /// The properties blocks of open tables, and those of their filters and indexes that there is room for.
     pub table_bytes: u64,
     /// About what running flushes, compactions and uploads hold, what is kept ready for the next writes, and what the
     /// application has reserved.
@@ -117,7 +117,7 @@ impl Resources {
             write_buffer_budget_bytes: memory.write_buffer_bytes() as u64,
             write_buffer_bytes: memory.memtables.used() as u64,
             table_bytes: memory.tables.used() as u64,
-            working_bytes: (memory.working.used() + memory.memtables.spares().bytes()) as u64,
+            working_bytes: (memory.working.used() + memory.memtables.page_pool().bytes()) as u64,
             cache_bytes: (memory.cache.used() + memory.merge_caches.used()) as u64,
             mapped_bytes: self.0.tenants().iter().map(|tenant| tenant.mapped_bytes()).sum(),
         }

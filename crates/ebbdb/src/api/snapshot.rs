@@ -46,7 +46,7 @@ impl Snapshot {
 
     /// Reads `family` as it was.
     pub fn read(&self, family: &Family) -> Reader {
-        Reader { db: family.db.clone(), state: family.state.clone(), snapshot: Some(self.clone()), layer: None }
+        Reader { db: family.db.clone(), state: family.state.clone(), snapshot: Some(self.clone()), batch_view: None }
     }
 
     /// The database's [sequence number](Db::sequence) at that moment.

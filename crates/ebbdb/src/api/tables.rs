@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use ebbdb_base::{Bytes, Result};
 use ebbdb_sst::TableDir;
-use ebbdb_tree::Slice;
+use ebbdb_tree::VirtualTable;
 
 use super::Family;
 use crate::key_range::{KeyRange, bounds, span};
@@ -32,30 +32,38 @@ pub struct TableInfo {
 impl Family {
     /// Its tables, run by run from the newest, and in the order of their keys.
     pub fn tables(&self) -> Result<Vec<TableInfo>> {
-        let info = |run, slice: &Slice| {
-            let (start, end) = bounds(slice.span().start.borrowed(), slice.span().end.borrowed());
+        let info = |run, virtual_table: &VirtualTable| {
+            let (start, end) = bounds(virtual_table.span().start.borrowed(), virtual_table.span().end.borrowed());
             TableInfo {
-                name: TableDir::name_of(slice.table().id()),
-                file_bytes: slice.table().size(),
+                name: TableDir::name_of(virtual_table.table().id()),
+                file_bytes: virtual_table.table().size(),
                 run,
                 keys: (start.map(Bytes::copy_from_slice), end.map(Bytes::copy_from_slice)),
-                sequences: (slice.entry().seqs.0.0, slice.entry().seqs.1.0),
-                entries: slice.summary().entries,
-                deletes: slice.summary().tombstones,
+                sequences: (virtual_table.entry().seqs.0.0, virtual_table.entry().seqs.1.0),
+                entries: virtual_table.properties().entries,
+                deletes: virtual_table.properties().tombstones,
             }
         };
         let view = self.state.view()?;
         let runs = view.tree.runs.iter().enumerate();
-        Ok(runs.flat_map(|(at, run)| run.slices().iter().map(move |slice| info(at, slice))).collect())
+        Ok(runs
+            .flat_map(|(at, run)| run.virtual_tables().iter().map(move |virtual_table| info(at, virtual_table)))
+            .collect())
     }
 
     /// About how much disk the keys in `range` take, live or not. Unflushed writes do not count.
     pub fn disk_bytes_in(&self, range: impl KeyRange) -> Result<u64> {
         let (view, span) = (self.state.view()?, span(&range));
-        let slices = view.tree.runs.iter().flat_map(|run| run.slices_in(&span));
-        let is_within = |slice: &Slice| span.covers(slice.span(), &view.tree.order);
-        Ok(slices
-            .map(|slice| if is_within(slice) { slice.bytes() } else { slice.bytes_in(&span, &view.tree.order) })
+        let virtual_tables = view.tree.runs.iter().flat_map(|run| run.virtual_tables_in(&span));
+        let is_within = |virtual_table: &VirtualTable| span.covers(virtual_table.span(), &view.tree.order);
+        Ok(virtual_tables
+            .map(|virtual_table| {
+                if is_within(virtual_table) {
+                    virtual_table.bytes()
+                } else {
+                    virtual_table.bytes_in(&span, &view.tree.order)
+                }
+            })
             .sum())
     }
 }

@@ -1,8 +1,8 @@
 //! Checks a whole database.
 
 use ebbdb_base::{Error, Progress, Result, in_parallel};
-use ebbdb_compaction::Width;
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_compaction::Parallelism;
+use ebbdb_tree::{Tree, VirtualTable};
 
 use super::Db;
 
@@ -30,18 +30,21 @@ impl Db {
         self.engine().context.status.check_open()?;
         let total_bytes = trees.iter().map(|tree| tree.file_bytes()).sum();
         let last_seq = self.engine().versions.with_catalog(|catalog| catalog.seq);
-        let Width { pieces, threads } = self.engine().context.full_width();
+        let Parallelism { subcompactions, threads } = self.engine().context.full_parallelism();
         let mut verified = Verified::default();
         for tree in &trees {
-            tree.slices().try_for_each(|slice| check_entry(tree, slice, last_seq))?;
-            for slices in tree.distinct_tables().collect::<Vec<_>>().chunks(pieces) {
+            tree.virtual_tables().try_for_each(|virtual_table| check_entry(tree, virtual_table, last_seq))?;
+            for virtual_tables in tree.distinct_tables().collect::<Vec<_>>().chunks(subcompactions) {
                 // Each has its own outcome, so that the same damage is named every time.
-                let check = |slice: &&Slice| Ok(slice.table().verify(slice.entry().file.checksum));
-                for (slice, outcome) in slices.iter().zip(in_parallel(threads, slices, check)?) {
+                let check = |virtual_table: &&VirtualTable| {
+                    Ok(virtual_table.table().verify(virtual_table.entry().file.checksum))
+                };
+                for (virtual_table, outcome) in virtual_tables.iter().zip(in_parallel(threads, virtual_tables, check)?)
+                {
                     outcome?;
                     verified.tables += 1;
-                    verified.bytes += slice.entry().file.size;
-                    verified.entries += slice.summary().entries;
+                    verified.bytes += virtual_table.entry().file.size;
+                    verified.entries += virtual_table.properties().entries;
                     report(Progress { done_bytes: verified.bytes, total_bytes });
                 }
             }
@@ -51,16 +54,16 @@ impl Db {
 }
 
 /// That a run's tables are in order and disjoint is checked whenever a tree is built.
-fn check_entry(tree: &Tree, slice: &Slice, last_seq: ebbdb_base::SeqNo) -> Result<()> {
-    let (entry, summary) = (slice.entry(), slice.summary());
-    let fault = if !summary.span.covers(&entry.span, &tree.order) {
+fn check_entry(tree: &Tree, virtual_table: &VirtualTable, last_seq: ebbdb_base::SeqNo) -> Result<()> {
+    let (entry, properties) = (virtual_table.entry(), virtual_table.properties());
+    let fault = if !properties.span.covers(&entry.span, &tree.order) {
         "the manifest gives the table keys that it does not have"
-    } else if entry.seqs != entry.seq_override.map_or(summary.seqs, |seq| (seq, seq)) {
+    } else if entry.seqs != entry.seq_override.map_or(properties.seqs, |seq| (seq, seq)) {
         "the manifest and the table disagree on its sequence numbers"
     } else if entry.seqs.1 > last_seq {
         "the table holds writes from after the manifest's last"
     } else {
         return Ok(());
     };
-    Err(Error::corruption(fault).in_file(slice.table().path()))
+    Err(Error::corruption(fault).in_file(virtual_table.table().path()))
 }

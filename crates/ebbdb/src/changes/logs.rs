@@ -52,7 +52,7 @@ impl<'a> AvailableLogs<'a> {
         let Some(mut log) = self.open(number)? else { return Ok(None) };
         let place = LogPosition { log: number, offset: log.offset() };
         let header = log.next_record()?.map(|record| Header::decode(record).map(|(header, _)| header));
-        Ok(header.transpose().map_err(|error| log.blame(error))?.map(|header| (place, header)))
+        Ok(header.transpose().map_err(|error| log.locate(error))?.map(|header| (place, header)))
     }
 
     /// The first commit of the logs after that of `number`.

@@ -154,7 +154,7 @@ impl Changes {
         let Some(mut log) = self.log.take() else { return Ok(None) };
         while let Some(record) = log.next_record()? {
             record.clone_into(&mut self.record);
-            let last = Header::decode(&self.record).map_err(|error| log.blame(error))?.0.last_seq();
+            let last = Header::decode(&self.record).map_err(|error| log.locate(error))?.0.last_seq();
             if last > visible {
                 return Ok(Some(false));
             }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Error, Progress, Result, TableId};
-use ebbdb_checkpoint::{CheckpointFile, CheckpointManifest, Cut, METADATA_BYTES_MAX, Selection};
+use ebbdb_checkpoint::{CheckpointFile, CheckpointManifest, CheckpointVersion, METADATA_BYTES_MAX, Selection};
 use ebbdb_sst::Table;
 
 use super::restore::link_into;
@@ -126,7 +126,7 @@ impl Barrier {
         write_savepoint(&self.db, &self.cut()?, dir.as_ref(), &mut report)
     }
 
-    fn cut(&self) -> Result<Cut> {
+    fn cut(&self) -> Result<CheckpointVersion> {
         let engine = self.db.engine();
         engine.sealed.wait_for(self.generation)?;
         // After a close, another writer may have the directory and remove its files.

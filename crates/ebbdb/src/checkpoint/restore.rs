@@ -48,13 +48,13 @@ pub struct Restore {
 
 #[derive(Clone, Debug)]
 struct Part {
-    origin: Origin,
+    origin: Location,
     /// It gives the keys that are in all of these.
     spans: Vec<Span>,
 }
 
 #[derive(Clone, Debug)]
-enum Origin {
+enum Location {
     Store(CheckpointStore, Option<u64>),
     Manifest(Arc<CheckpointManifest>),
 }
@@ -76,21 +76,21 @@ pub struct Restored {
 impl Restore {
     /// The latest complete checkpoint in `store`.
     pub fn latest(store: &CheckpointStore) -> Self {
-        Self::of(Origin::Store(store.clone(), None))
+        Self::of(Location::Store(store.clone(), None))
     }
 
     /// The checkpoint with this id, complete or pending.
     pub fn id(store: &CheckpointStore, id: u64) -> Self {
-        Self::of(Origin::Store(store.clone(), Some(id)))
+        Self::of(Location::Store(store.clone(), Some(id)))
     }
 
     /// A checkpoint that a host has kept itself. Its files are in `dir`, under their own
     /// [names](super::CheckpointFile::name).
     pub fn manifest(manifest: CheckpointManifest, dir: impl Into<PathBuf>) -> Self {
-        Self::of(Origin::Manifest(Arc::new(manifest))).reuse_from(dir)
+        Self::of(Location::Manifest(Arc::new(manifest))).reuse_from(dir)
     }
 
-    fn of(origin: Origin) -> Self {
+    fn of(origin: Location) -> Self {
         Self {
             parts: vec![Part { origin, spans: Vec::new() }],
             local_dirs: Vec::new(),
@@ -137,8 +137,8 @@ impl Restore {
 
     fn resolve(&self, part: &Part, config: &Config) -> Result<RestoreSource> {
         let (manifest, store) = match &part.origin {
-            Origin::Manifest(manifest) => (CheckpointManifest::clone(manifest), None),
-            Origin::Store(store, id) => {
+            Location::Manifest(manifest) => (CheckpointManifest::clone(manifest), None),
+            Location::Store(store, id) => {
                 if self.takes_over && !store.list()?.is_empty() {
                     StoreWriter::take_over(store, &config.env, usize::MAX)?;
                 }
@@ -180,7 +180,7 @@ impl DbBuilder {
         let transfer = transfer.within(config.resources.memory.bytes(), 0);
         let _charge = config.resources.memory.reserve(transfer.buffer_bytes());
         let done = target.restore(restore.may_replace, || restorer.fetch(&dir, &restore.local_dirs, None, &transfer));
-        let done = done.map_err(|error| blame_retirement(error, &sources))?;
+        let done = done.map_err(|error| explain_by_retirement(error, &sources))?;
         let checkpoints = sources.into_iter().map(|source| source.manifest).collect();
         Ok(Restored {
             checkpoints,
@@ -192,7 +192,7 @@ impl DbBuilder {
 }
 
 /// A writer that is still running removes the files of the checkpoints that it retires, and that is no damage.
-fn blame_retirement(error: Error, sources: &[RestoreSource]) -> Error {
+fn explain_by_retirement(error: Error, sources: &[RestoreSource]) -> Error {
     let retirement = |RestoreSource { manifest, store, .. }: &RestoreSource| {
         let store = store.as_ref()?;
         match store.list() {

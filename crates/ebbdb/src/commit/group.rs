@@ -8,7 +8,7 @@ use ebbdb_wal::CommitRecord;
 use ebbdb_wal::batch::Header;
 use parking_lot::MutexGuard;
 
-use super::{CommitLock, CommitPipeline, Receipt, State, WriteOptions, WriteRequest, half_applied};
+use super::{CommitLock, CommitPipeline, PipelineState, Receipt, WriteOptions, WriteRequest, half_applied};
 
 /// A larger record gains nothing from sharing a write, and would be copied for it.
 const RECORD_BYTES_MAX: usize = 64 << 10;
@@ -50,7 +50,7 @@ impl CommitPipeline {
         &self,
         record: &mut CommitRecord,
         options: WriteOptions,
-    ) -> (MutexGuard<'_, State>, Option<Result<Receipt>>) {
+    ) -> (MutexGuard<'_, PipelineState>, Option<Result<Receipt>>) {
         let mut waiting = self.waiting.lock();
         let ticket = waiting.next_ticket;
         waiting.next_ticket += 1;
@@ -58,7 +58,8 @@ impl CommitPipeline {
         drop(waiting);
 
         let mut lock = self.holding(self.state.lock());
-        let position = |state: &State| state.finished.iter().position(|finished| finished.commit.ticket == ticket);
+        let position =
+            |state: &PipelineState| state.finished.iter().position(|finished| finished.commit.ticket == ticket);
         if position(&lock.state).is_none() {
             let group = std::mem::take(&mut self.waiting.lock().commits);
             let outcomes = lock.commit_group(group);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{
-    FamilyId, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp, Version,
+    FamilyId, InternalEntry, KeyHash, KeyOrder, Kind, MemoryAccount, RangeDelete, Result, SeqNo, Span, Stamp, Timestamp,
 };
 use ebbdb_locks::LockKey;
 use ebbdb_manifest::FamilyRecord;
@@ -146,7 +146,7 @@ impl OpenMemtables {
                             (self.shortest_lifetime, applied.shortest_lifetime) = (lifetime, lifetime);
                         }
                     }
-                    memtable.insert(key, hash, &Version { seq, kind, stamp, value });
+                    memtable.insert(key, hash, &InternalEntry { seq, kind, stamp, value });
                     applied.bytes += key.len() + value.len();
                     buffer.family.counts.add_write(key.len() + value.len());
                 }

@@ -44,7 +44,7 @@ pub(crate) struct CommitPipeline {
     sealed: Arc<SealedQueue>,
     policy: Arc<SealPolicy>,
     pub(crate) log_maker: LogMaker,
-    state: Mutex<State>,
+    state: Mutex<PipelineState>,
     /// The commits that wait for the lock, and that its next holder among them makes as a group.
     waiting: Mutex<Waiting>,
     /// Held by a barrier, which a busy writer would otherwise keep from the lock for a whole time slice.
@@ -55,7 +55,7 @@ pub(crate) struct CommitPipeline {
     key_locks: OnceLock<Arc<LockTable>>,
 }
 
-struct State {
+struct PipelineState {
     /// The last number given out. After a failed commit it is ahead of the last visible one.
     last_seq: SeqNo,
     memtables: OpenMemtables,
@@ -74,7 +74,7 @@ struct State {
 /// The right to commit.
 pub(crate) struct CommitLock<'a> {
     pipeline: &'a CommitPipeline,
-    state: MutexGuard<'a, State>,
+    state: MutexGuard<'a, PipelineState>,
 }
 
 impl CommitPipeline {
@@ -88,7 +88,7 @@ impl CommitPipeline {
         memtables: OpenMemtables,
         logs: RecoveredLogs,
     ) -> Self {
-        let state = State {
+        let state = PipelineState {
             last_seq: context.timeline.visible(),
             memtables,
             has_changes: !logs.numbers.is_empty(),
@@ -109,7 +109,7 @@ impl CommitPipeline {
     }
 
     #[inline]
-    fn holding<'a>(&'a self, state: MutexGuard<'a, State>) -> CommitLock<'a> {
+    fn holding<'a>(&'a self, state: MutexGuard<'a, PipelineState>) -> CommitLock<'a> {
         CommitLock { pipeline: self, state }
     }
 
@@ -244,7 +244,7 @@ impl Tenant for CommitPipeline {
     fn mapped_bytes(&self) -> u64 {
         let views = self.families.all().into_iter().filter_map(|family| family.shared_view().ok());
         let mapped = views.map(|view| {
-            let tables = view.tree.distinct_tables().map(|slice| slice.table());
+            let tables = view.tree.distinct_tables().map(|virtual_table| virtual_table.table());
             tables.filter(|table| table.is_mapped()).map(|table| table.size()).sum::<u64>()
         });
         mapped.sum()

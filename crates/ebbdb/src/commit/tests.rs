@@ -48,8 +48,8 @@ impl Pipeline {
     }
 
     fn has(&self, key: &[u8]) -> bool {
-        let (view, lens) = self.family.present().unwrap();
-        Get::new(&self.family, &view, &lens, key).run(KeyHash::of(key), |_| ()).unwrap().is_some()
+        let (view, read_point) = self.family.present().unwrap();
+        Get::new(&self.family, &view, &read_point, key).run(KeyHash::of(key), |_| ()).unwrap().is_some()
     }
 
     /// For each record of the first log, the logged commit before it and its own first and last numbers.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebbdb_base::{ErrorKind, Progress, Result, Span};
 use ebbdb_compaction::{FilterFactory, PickInput, Plan, expired_bytes, manual, manual_groups, rescue, room_to_rescue};
 use ebbdb_executor::{Lane, catching_panics};
-use ebbdb_tree::Lens;
+use ebbdb_tree::ReadPoint;
 use ebbdb_tree::Tree;
 
 use super::{Compactor, Task};
@@ -57,7 +57,7 @@ impl Compactor {
 
     /// The room that the first step of [`reclaim`](Self::reclaim) would need if `oldest` were the oldest reader, or
     /// `None` if it would have nothing to do.
-    pub(crate) fn room_to_reclaim(&self, family: &FamilyState, oldest: Lens) -> Result<Option<u64>> {
+    pub(crate) fn room_to_reclaim(&self, family: &FamilyState, oldest: ReadPoint) -> Result<Option<u64>> {
         let view = family.view()?;
         Ok(room_to_rescue(&view.tree, &PickInput { oldest, ..self.input(&view, &Default::default(), None) }))
     }

@@ -55,7 +55,7 @@ pub(crate) struct Compactor {
     pub(crate) dir: Arc<TableDir>,
     /// What compactions have lately taken for each byte that they wrote.
     pub(crate) cost: ByteCost,
-    state: Mutex<State>,
+    state: Mutex<CompactorState>,
     /// The bits of the highest pressure of any family.
     pressure: AtomicU64,
     /// The earliest event time at which some family is to be checked.
@@ -63,7 +63,7 @@ pub(crate) struct Compactor {
 }
 
 #[derive(Default)]
-struct State {
+struct CompactorState {
     agenda: Agenda,
     /// Jobs between two steps.
     parked: VecDeque<Task>,
@@ -80,7 +80,7 @@ struct State {
     poll_interval: Duration,
 }
 
-impl State {
+impl CompactorState {
     fn is_idle(&self) -> bool {
         !self.agenda.has_queued() && self.parked.is_empty() && self.running == 0
     }
@@ -149,7 +149,7 @@ impl Compactor {
     pub(crate) fn wait_until_idle(&self) -> Result<()> {
         self.state.lock().agenda.queue_all();
         self.context.background.wake(Lane::Compaction);
-        self.wait_until(true, State::is_idle)
+        self.wait_until(true, CompactorState::is_idle)
     }
 
     pub(crate) fn is_running(&self) -> bool {
@@ -244,7 +244,7 @@ impl Compactor {
     }
 
     pub(crate) fn close(&self) {
-        *self.state.lock() = State::default();
+        *self.state.lock() = CompactorState::default();
     }
 
     fn input<'a>(&'a self, view: &SuperVersion, readers: &Readers, tracked: Option<&'a Tracked>) -> PickInput<'a> {
@@ -264,7 +264,7 @@ impl Compactor {
     }
 
     /// Puts a family on the agenda, and notes how far it is behind.
-    fn queue(&self, state: &mut State, family: &Arc<FamilyState>) {
+    fn queue(&self, state: &mut CompactorState, family: &Arc<FamilyState>) {
         let tracked = state.agenda.track(family);
         let backlog =
             family.view().ok().filter(|view| !view.is_compaction_paused).map_or_else(Backlog::default, |view| {
@@ -279,7 +279,7 @@ impl Compactor {
         state.agenda.queue([family.id]);
     }
 
-    fn queue_due(&self, state: &mut State, readers: &Readers, now: Duration) {
+    fn queue_due(&self, state: &mut CompactorState, readers: &Readers, now: Duration) {
         let timeline = &self.context.timeline;
         state.agenda.queue_due(timeline.trusted(), timeline.wall.trusted());
         if now >= state.next_poll {
@@ -292,14 +292,14 @@ impl Compactor {
     }
 
     /// Frees the runs of a job that has ended.
-    fn release(&self, state: &mut State, task: &Task) {
+    fn release(&self, state: &mut CompactorState, task: &Task) {
         let tracked = state.agenda.track(&task.family);
         tracked.busy.retain(|run| !task.job.runs().contains(run));
         tracked.read_costs.retain(|run, _| !task.job.runs().contains(run));
         self.queue(state, &task.family);
     }
 
-    fn publish_pressure(&self, state: &mut State) {
+    fn publish_pressure(&self, state: &mut CompactorState) {
         // Nobody waits for work that is not coming.
         let worst = state.agenda.behind.values().copied().reduce(f64::max).filter(|_| !state.is_idle());
         let limiter = &self.context.resources.limiter;
@@ -308,18 +308,18 @@ impl Compactor {
     }
 
     #[cold]
-    fn wait_until(&self, insists: bool, is_done: impl Fn(&State) -> bool) -> Result<()> {
+    fn wait_until(&self, insists: bool, is_done: impl Fn(&CompactorState) -> bool) -> Result<()> {
         let waiter = self.state.lock().retry.waiter(insists);
         self.context.wait_for(|| {
             let mut state = self.state.lock();
             if is_done(&state) {
                 return Some(self.context.status.check_failure());
             }
-            let verdict = state.retry.verdict(waiter, self.context.monotonic(), || self.context.free_bytes());
-            if verdict.is_none() && state.retry.failure().is_some() {
+            let refusal = state.retry.refusal(waiter, self.context.monotonic(), || self.context.free_bytes());
+            if refusal.is_none() && state.retry.failure().is_some() {
                 self.context.background.wake(Lane::Compaction);
             }
-            verdict.map(Err)
+            refusal.map(Err)
         })
     }
 
@@ -329,7 +329,7 @@ impl Compactor {
         limiter.is_uploading() && limiter.limit() == IoLimit::None
     }
 
-    fn next_turn(&self, state: &State, now: Duration) -> Next {
+    fn next_turn(&self, state: &CompactorState, now: Duration) -> Next {
         let (agenda, timeline) = (&state.agenda, &self.context.timeline);
         let by_age = agenda.by_age.next().map(|due| due.since(timeline.wall.trusted()));
         let by_poll = agenda.needs_polling().then(|| state.next_poll.saturating_sub(now));
@@ -345,11 +345,11 @@ impl Compactor {
     }
 
     /// A new job if there is room for one, and otherwise the parked one whose turn it is.
-    fn next_task(&self, state: &mut State, readers: &Readers) -> Option<Task> {
+    fn next_task(&self, state: &mut CompactorState, readers: &Readers) -> Option<Task> {
         // A parked job goes first every other time, so that a stream of new ones cannot starve it.
         let is_parked_first = state.retry.attempts().is_multiple_of(2) && !state.parked.is_empty();
         while !is_parked_first
-            && state.parked.len() + state.running < JOBS_MIN.max(self.context.full_width().pieces)
+            && state.parked.len() + state.running < JOBS_MIN.max(self.context.full_parallelism().subcompactions)
             && let Some(family) = state.agenda.pop()
         {
             let Ok(view) = family.shared_view() else {
@@ -380,7 +380,7 @@ impl Compactor {
         }
         if let Some(&(seq, time)) = readers.snapshots.first() {
             let holds_time = next.by_expiry.is_some() && readers.durable_time.since(time) >= least;
-            if holds_time || tree.slices().any(|slice| slice.entry().seqs.1 > seq) {
+            if holds_time || tree.virtual_tables().any(|virtual_table| virtual_table.entry().seqs.1 > seq) {
                 agenda.held_by_snapshot.insert(tree.id, Moment { seq, time });
             }
         }
@@ -388,7 +388,7 @@ impl Compactor {
 
     fn pick_for(
         &self,
-        state: &mut State,
+        state: &mut CompactorState,
         family: &Arc<FamilyState>,
         view: &SuperVersion,
         readers: &Readers,

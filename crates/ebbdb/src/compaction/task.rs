@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_base::Result;
-use ebbdb_compaction::{FilterFactory, Job, Plan, Width};
+use ebbdb_compaction::{FilterFactory, Job, Parallelism, Plan};
 use ebbdb_executor::catching_panics;
 
 use super::Compactor;
@@ -63,15 +63,15 @@ impl Compactor {
         let (context, readers) = (&self.context, self.snapshots.readers());
         // While writers are at rest or held back, the cores are free.
         let has_cores = context.resources.buffers.unflushed() == 0 || self.pressure() > 0.0;
-        let width = if has_cores && !is_disk_full { context.full_width() } else { Width::NARROW };
+        let parallelism = if has_cores && !is_disk_full { context.full_parallelism() } else { Parallelism::SERIAL };
         let filter = task.filter.as_deref().or(view.filter.as_deref());
         let outcome =
-            context.rewriting(&view.tree, view.operator.as_deref(), &readers, &self.dir, width, |rewriting| {
+            context.rewriting(&view.tree, view.operator.as_deref(), &readers, &self.dir, parallelism, |rewriting| {
                 task.job.step(rewriting, filter, context.timeline.wall.now())
             });
         drop(view);
         let Some(outcome) = outcome? else { return Ok(None) };
-        let bytes = outcome.tables.iter().map(|table| table.slice.bytes()).sum();
+        let bytes = outcome.tables.iter().map(|table| table.virtual_table.bytes()).sum();
         if !outcome.edit.changes.is_empty() {
             let frees_space = task.job.plan().method.frees_space() && (is_disk_full || outcome.tables.is_empty());
             let install = Install {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Env, Error, ErrorKind, Result, cores};
-use ebbdb_compaction::{Width, Workshop};
+use ebbdb_compaction::{JobContext, Parallelism};
 use ebbdb_ratelimit::{Priority, ThrottledFs};
 use ebbdb_sst::TableDir;
 use ebbdb_tree::Tree;
@@ -52,11 +52,12 @@ impl Context {
     }
 
     /// How a flush or a merge is spread over the cores when it has them to itself.
-    pub(crate) fn full_width(&self) -> Width {
+    pub(crate) fn full_parallelism(&self) -> Parallelism {
         let threads = self.resources.threads.limit.lock().map_or(self.tuning.cores, |limit| limit.min(cores()));
         // There are twice as many parts as threads, so that threads which finish unevenly wait less for each other.
-        let wide = Width { pieces: 2 * threads, threads: if self.tuning.has_threads { threads } else { 1 } };
-        if threads > 1 { wide } else { Width::NARROW }
+        let wide =
+            Parallelism { subcompactions: 2 * threads, threads: if self.tuning.has_threads { threads } else { 1 } };
+        if threads > 1 { wide } else { Parallelism::SERIAL }
     }
 
     /// Gives `run` all that it needs to write tables of `tree` to `dir`.
@@ -66,12 +67,12 @@ impl Context {
         operator: Option<&dyn MergeOperator>,
         readers: &Readers,
         dir: &Arc<TableDir>,
-        width: Width,
-        run: impl FnOnce(&Workshop<'_>) -> T,
+        parallelism: Parallelism,
+        run: impl FnOnce(&JobContext<'_>) -> T,
     ) -> T {
         let (sizes, time_source) = (self.tuning.table_sizes(), self.timeline.source());
         let reserve = &|bytes| self.resources.memory.reserve(bytes);
-        run(&Workshop { tree, readers, operator, dir, sizes, time_source, reserve, width })
+        run(&JobContext { tree, readers, operator, dir, sizes, time_source, reserve, parallelism })
     }
 
     /// Blocks until `outcome` gives one, or the database stops.

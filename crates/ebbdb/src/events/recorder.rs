@@ -58,12 +58,12 @@ pub(crate) struct Recorder {
     path: Arc<Path>,
     clock: Arc<dyn Clock>,
     listener: Option<Listener>,
-    state: Mutex<State>,
+    state: Mutex<RecorderState>,
 }
 
 /// Times are by the monotonic clock.
 #[derive(Default)]
-struct State {
+struct RecorderState {
     checkpoints: CheckpointStats,
     /// Oldest first.
     recent_checkpoints: VecDeque<Figures>,

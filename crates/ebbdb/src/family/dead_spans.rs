@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ebbdb_base::{Direction, Edge, Expiry, KeyOrder, Kind, SeqNo, Span};
-use ebbdb_tree::Lens;
+use ebbdb_tree::ReadPoint;
 use parking_lot::Mutex;
 
 use super::{FamilyState, SuperVersion};
@@ -21,11 +21,11 @@ pub(crate) struct DeadSpans {
     /// How many dead keys in a row are worth remembering.
     pub(crate) threshold: usize,
     has_any: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<DeadSpansState>,
 }
 
 #[derive(Default)]
-struct State {
+struct DeadSpansState {
     /// In order and disjoint.
     spans: Vec<DeadSpan>,
     /// No value or operand up to this number was written into a span after it was proved.
@@ -52,31 +52,32 @@ impl DeadSpans {
         self.has_any.load(Relaxed)
     }
 
-    /// If `key` is in a span that is dead for `lens`, the edge at which a cursor moving in `direction` leaves that.
+    /// If `key` is in a span that is dead for `read_point`, the edge at which a cursor moving in `direction` leaves that.
     pub(crate) fn exit(
         &self,
         family: &FamilyState,
         order: &KeyOrder,
-        lens: &Lens,
+        read_point: &ReadPoint,
         key: &[u8],
         direction: Direction,
     ) -> Option<Edge> {
         let mut state = self.state.lock();
-        if state.checked < lens.seq {
+        if state.checked < read_point.seq {
             self.check_writes(&mut state, family);
         }
         let dead = &state.spans[state.position_of(key, order)?];
-        (dead.seq <= lens.seq && lens.expiry.is_as_late_as(&dead.expiry)).then(|| direction.exit(&dead.span).clone())
+        (dead.seq <= read_point.seq && read_point.expiry.is_as_late_as(&dead.expiry))
+            .then(|| direction.exit(&dead.span).clone())
     }
 
-    /// Takes note that `lens` found nothing live in `span`, for which it walked `dead_keys`.
-    pub(crate) fn remember(&self, family: &FamilyState, lens: &Lens, span: Span, dead_keys: usize) {
+    /// Takes note that `read_point` found nothing live in `span`, for which it walked `dead_keys`.
+    pub(crate) fn remember(&self, family: &FamilyState, read_point: &ReadPoint, span: Span, dead_keys: usize) {
         let mut state = self.state.lock();
         self.check_writes(&mut state, family);
         // Loaded after that, so it has every write up to `state.checked`.
         let Ok(view) = family.view() else { return };
-        let dead = DeadSpan { span, seq: lens.seq, expiry: lens.expiry };
-        let mut new = State { spans: vec![dead], checked: lens.seq, dead_keys };
+        let dead = DeadSpan { span, seq: read_point.seq, expiry: read_point.expiry };
+        let mut new = DeadSpansState { spans: vec![dead], checked: read_point.seq, dead_keys };
         new.cut_out_writes(&view);
         for dead in new.spans {
             state.replace(dead, &view.tree.order);
@@ -92,7 +93,7 @@ impl DeadSpans {
         }
     }
 
-    fn check_writes(&self, state: &mut State, family: &FamilyState) {
+    fn check_writes(&self, state: &mut DeadSpansState, family: &FamilyState) {
         // The number comes first, so that the view has every write up to it.
         let visible = family.timeline.visible();
         match family.view() {
@@ -104,7 +105,7 @@ impl DeadSpans {
     }
 }
 
-impl State {
+impl DeadSpansState {
     fn clear(&mut self) {
         (self.spans, self.dead_keys) = (Vec::new(), 0);
     }

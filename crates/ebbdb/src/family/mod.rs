@@ -2,7 +2,6 @@
 
 mod dead_spans;
 mod exclusive_edit;
-mod merge_cache;
 mod seqlock;
 
 use std::sync::atomic::AtomicBool;
@@ -16,14 +15,12 @@ use ebbdb_locks::LockKey;
 use ebbdb_manifest::{Style, TimeSource};
 use ebbdb_memtable::Memtable;
 use ebbdb_tree::Tree;
-use ebbdb_tree::{Lens, MergeOperator};
+use ebbdb_tree::{MergeCache, MergeContext, MergeOperator, ReadPoint};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use self::dead_spans::DeadSpans;
 pub(crate) use self::exclusive_edit::ExclusiveEdit;
-use self::merge_cache::MergeCache;
-pub(crate) use self::merge_cache::{Base, OperandChain};
 use self::seqlock::{Guarded, SeqLock};
 use crate::events::FamilyCounts;
 use crate::options::Tuning;
@@ -55,6 +52,10 @@ pub(crate) struct SuperVersion {
 }
 
 impl SuperVersion {
+    pub(crate) fn merge_context(&self) -> Result<MergeContext<'_>> {
+        Ok(MergeContext { tree: &self.tree, operator: self.require_operator()?, cache: &self.merge_cache })
+    }
+
     pub(crate) fn require_operator(&self) -> Result<&dyn MergeOperator> {
         let family = &self.tree.record.name;
         self.operator.as_deref().ok_or_else(|| match &self.tree.settings().merge_operator {
@@ -160,22 +161,22 @@ impl FamilyState {
 
     /// The super version and the read point of the present.
     #[inline]
-    pub(crate) fn present(&self) -> Result<(SuperVersionGuard, Lens)> {
+    pub(crate) fn present(&self) -> Result<(SuperVersionGuard, ReadPoint)> {
         let (view, seq, now) = self.seqlock.read(self);
         let view = view?;
-        let lens = match now {
-            Some(now) => Lens::new(view.tree.ttl(), seq, now),
-            None => Lens { seq, expiry: Default::default() },
+        let read_point = match now {
+            Some(now) => ReadPoint::new(view.tree.ttl(), seq, now),
+            None => ReadPoint { seq, expiry: Default::default() },
         };
-        Ok((view, lens))
+        Ok((view, read_point))
     }
 
     /// The super version and the read point of a moment that a snapshot pins.
     #[inline]
-    pub(crate) fn at(&self, Moment { seq, time }: Moment) -> Result<(SuperVersionGuard, Lens)> {
+    pub(crate) fn at(&self, Moment { seq, time }: Moment) -> Result<(SuperVersionGuard, ReadPoint)> {
         let view = self.view()?;
-        let lens = Lens::new(view.tree.ttl(), seq, time);
-        Ok((view, lens))
+        let read_point = ReadPoint::new(view.tree.ttl(), seq, time);
+        Ok((view, read_point))
     }
 
     #[inline]
@@ -213,7 +214,10 @@ impl FamilyState {
     fn publish(&self, view: SuperVersion) {
         let is_timed = || {
             !view.tree.ttl().changes.is_empty()
-                || view.tree.slices().any(|slice| slice.last_stamps().any(|stamp| stamp.time().is_some()))
+                || view
+                    .tree
+                    .virtual_tables()
+                    .any(|virtual_table| virtual_table.last_stamps().any(|stamp| stamp.time().is_some()))
         };
         let has_same_tree = self.current.load().as_ref().is_some_and(|old| Arc::ptr_eq(&old.tree, &view.tree));
         if !has_same_tree && is_timed() {

@@ -22,11 +22,11 @@ pub(crate) struct LiveFiles {
     context: Arc<Context>,
     pub(crate) reserve: Reserve,
     pub(crate) archive: LogArchive,
-    state: Mutex<State>,
+    state: Mutex<FilesState>,
 }
 
 #[derive(Default)]
-struct State {
+struct FilesState {
     /// Files that the manifest on the disk may name, though the one in memory does not. They go once an edit succeeds.
     in_doubt: Vec<PathBuf>,
     /// Tables that are in no tree, and that may still have holders.
@@ -119,7 +119,7 @@ impl LiveFiles {
     pub(crate) fn close(&self) {
         self.reserve.close();
         let state = std::mem::take(&mut *self.state.lock());
-        state.obsolete.values().filter_map(|old| old.table.upgrade()).for_each(|table| table.spare());
+        state.obsolete.values().filter_map(|old| old.table.upgrade()).for_each(|table| table.keep_file());
         state.hold.upgrade().iter().for_each(|hold| hold.others.lock().clear());
     }
 }

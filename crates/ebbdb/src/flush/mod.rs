@@ -151,7 +151,7 @@ impl Flusher {
         }
         let runs = self.write_tables(families, last, &readers)?;
         let entries: Vec<Vec<_>> =
-            runs.iter().map(|run| run.iter().map(|table| table.slice.entry().clone()).collect()).collect();
+            runs.iter().map(|run| run.iter().map(|table| table.virtual_table.entry().clone()).collect()).collect();
         let written = entries.iter().map(|run| run.iter().map(|entry| entry.file.size).sum()).collect();
         let install = Install {
             tables: runs.into_iter().flatten().collect(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ebbdb_base::{Cursor, Direction, KeyHash, Kind, Result, SeqNo, Span};
 use ebbdb_compaction::{Decision, FilterContext, FilterFactory, Method, Plan, Trigger};
 use ebbdb_memtable::{Memtable, MemtableCursor};
-use ebbdb_tree::{Slice, Tree};
+use ebbdb_tree::{Tree, VirtualTable};
 
 use super::{FamilyMemtables, Flusher, by_family};
 
@@ -53,8 +53,12 @@ impl Flusher {
                     return Ok(());
                 }
                 let plan = |tree: &Tree| {
-                    let has_table =
-                        |at: &usize| tree.runs[*at].slices_in(&span).iter().any(|slice| slice.table().id() == table);
+                    let has_table = |at: &usize| {
+                        tree.runs[*at]
+                            .virtual_tables_in(&span)
+                            .iter()
+                            .any(|virtual_table| virtual_table.table().id() == table)
+                    };
                     let at = (0..tree.runs.len()).find(has_table)?;
                     Some(Plan::merge(tree, at..at + 1, &span, Trigger::Garbage).by(Method::RewriteSerially))
                 };
@@ -86,12 +90,12 @@ impl Deletes {
         })
     }
 
-    /// The parts of `slice` that range deletes cover, in order and joined where they touch.
-    fn covered_parts(&self, slice: &Slice, tree: &Tree) -> Vec<Span> {
-        let deletes = self.memtables.iter().flat_map(|memtable| memtable.range_deletes_in(slice.span()));
+    /// The parts of `virtual_table` that range deletes cover, in order and joined where they touch.
+    fn covered_parts(&self, virtual_table: &VirtualTable, tree: &Tree) -> Vec<Span> {
+        let deletes = self.memtables.iter().flat_map(|memtable| memtable.range_deletes_in(virtual_table.span()));
         let visible = deletes.filter(|delete| delete.seq <= self.through);
         let mut parts: Vec<_> =
-            visible.filter_map(|delete| delete.span.intersection(slice.span(), &tree.order)).collect();
+            visible.filter_map(|delete| delete.span.intersection(virtual_table.span(), &tree.order)).collect();
         parts.sort_by(|left, right| tree.order.compare_edges(left.start.borrowed(), right.start.borrowed()));
         parts.dedup_by(|later, earlier| {
             let touches = !tree.order.precedes(&earlier.end, &later.start);
@@ -105,11 +109,16 @@ impl Deletes {
 
     /// Drops the tables of one run that range deletes cover whole.
     fn drop_covered(&self, tree: &Tree) -> Option<Plan> {
-        let is_covered =
-            |slice: &&Slice| self.covered_parts(slice, tree).iter().any(|part| part.covers(slice.span(), &tree.order));
+        let is_covered = |virtual_table: &&VirtualTable| {
+            self.covered_parts(virtual_table, tree).iter().any(|part| part.covers(virtual_table.span(), &tree.order))
+        };
         (0..tree.runs.len()).find_map(|at| {
-            let spans: Vec<_> =
-                tree.runs[at].slices().iter().filter(is_covered).map(|slice| slice.span().clone()).collect();
+            let spans: Vec<_> = tree.runs[at]
+                .virtual_tables()
+                .iter()
+                .filter(is_covered)
+                .map(|virtual_table| virtual_table.span().clone())
+                .collect();
             (!spans.is_empty()).then(|| Plan::dropping(tree, at, spans, Method::DropLive, Trigger::DeadTables))
         })
     }
@@ -117,28 +126,35 @@ impl Deletes {
     /// The tables that hold deleted keys. Those that keep the least come first, since they need the least room.
     fn tables_to_rewrite(&self, tree: &Tree) -> Result<Vec<(ebbdb_base::TableId, Span)>> {
         let mut tables = Vec::new();
-        for slice in tree.slices() {
-            let by_ranges: u64 =
-                self.covered_parts(slice, tree).iter().map(|part| slice.bytes_in(part, &tree.order)).sum();
-            let by_keys = slice.table().size() * self.deleted_keys_in(slice, tree)? / slice.summary().keys.max(1);
+        for virtual_table in tree.virtual_tables() {
+            let by_ranges: u64 = self
+                .covered_parts(virtual_table, tree)
+                .iter()
+                .map(|part| virtual_table.bytes_in(part, &tree.order))
+                .sum();
+            let by_keys = virtual_table.table().size() * self.deleted_keys_in(virtual_table, tree)?
+                / virtual_table.properties().keys.max(1);
             if by_ranges + by_keys > 0 {
-                tables.push((slice.bytes().saturating_sub(by_ranges + by_keys), slice));
+                tables.push((virtual_table.bytes().saturating_sub(by_ranges + by_keys), virtual_table));
             }
         }
         tables.sort_by_key(|&(kept_bytes, _)| kept_bytes);
-        Ok(tables.into_iter().map(|(_, slice)| (slice.table().id(), slice.span().clone())).collect())
+        Ok(tables
+            .into_iter()
+            .map(|(_, virtual_table)| (virtual_table.table().id(), virtual_table.span().clone()))
+            .collect())
     }
 
-    /// About how many of the keys in `slice` have been deleted one by one.
-    fn deleted_keys_in(&self, slice: &Slice, tree: &Tree) -> Result<u64> {
+    /// About how many of the keys in `virtual_table` have been deleted one by one.
+    fn deleted_keys_in(&self, virtual_table: &VirtualTable, tree: &Tree) -> Result<u64> {
         let (mut asked, mut passed) = (0, 0);
         for memtable in &self.memtables {
             let mut cursor = MemtableCursor::new(memtable.clone());
-            let mut has_key = cursor.seek(slice.span().start.borrowed(), Direction::Forward)?;
-            while has_key && slice.span().contains(cursor.key(), &tree.order) {
+            let mut has_key = cursor.seek(virtual_table.span().start.borrowed(), Direction::Forward)?;
+            while has_key && virtual_table.span().contains(cursor.key(), &tree.order) {
                 if cursor.version().kind == Kind::Delete {
                     asked += 1;
-                    passed += u64::from(slice.table().probe(KeyHash::of(cursor.key()))?.may_contain());
+                    passed += u64::from(virtual_table.table().probe(KeyHash::of(cursor.key()))?.may_contain());
                 }
                 has_key = cursor.step(Direction::Forward)?;
             }

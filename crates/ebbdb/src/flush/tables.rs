@@ -1,7 +1,7 @@
 //! Turns memtables into tables.
 
 use ebbdb_base::{Result, Span, in_parallel};
-use ebbdb_compaction::{NewTable, Rewrite, Width};
+use ebbdb_compaction::{NewTable, Parallelism, Rewrite};
 use ebbdb_memtable::MemtableCursor;
 use ebbdb_sst::Age;
 use ebbdb_tree::Readers;
@@ -20,13 +20,13 @@ impl Flusher {
         last: &Generation,
         readers: &Readers,
     ) -> Result<Vec<Vec<NewTable>>> {
-        let (context, full_width) = (&self.context, self.context.full_width());
+        let (context, full_parallelism) = (&self.context, self.context.full_parallelism());
         let threads = || {
             // Several databases keep the threads busy as it is.
             let holds_up_writers =
                 context.resources.is_short_of_write_buffers() && context.resources.tenants().len() == 1;
             let is_awaited = self.sealed.is_awaited(last) || context.status.check_open().is_err();
-            if is_awaited || holds_up_writers { full_width.threads } else { 1 }
+            if is_awaited || holds_up_writers { full_parallelism.threads } else { 1 }
         };
         let split = |flushed: &FamilyMemtables| {
             let Ok(view) = flushed.family.view() else { return Ok(Vec::new()) };
@@ -35,7 +35,7 @@ impl Flusher {
             let table_bytes = context.tuning.table_sizes().target(&view.tree, flushed.bytes());
             let parts = (flushed.bytes() / table_bytes / TABLES_PER_PART_MIN) as usize;
             let largest = flushed.memtables.iter().max_by_key(|memtable| memtable.bytes());
-            Ok(largest.map_or_else(Vec::new, |largest| largest.split(parts.clamp(1, full_width.pieces))))
+            Ok(largest.map_or_else(Vec::new, |largest| largest.split(parts.clamp(1, full_parallelism.subcompactions))))
         };
         let spans = in_parallel(threads(), families, split)?;
         let parts: Vec<_> =
@@ -76,7 +76,7 @@ impl Flusher {
         let operator = view.operator.as_deref();
         Ok(self
             .context
-            .rewriting(&view.tree, operator, readers, dir, Width::NARROW, |rewriting| rewrite.run(rewriting))?
+            .rewriting(&view.tree, operator, readers, dir, Parallelism::SERIAL, |rewriting| rewrite.run(rewriting))?
             .tables)
     }
 }

@@ -21,11 +21,11 @@ pub(crate) struct Sampler {
     context: Arc<Context>,
     versions: Arc<VersionSet>,
     snapshots: Arc<Snapshots>,
-    state: Mutex<State>,
+    state: Mutex<SamplerState>,
 }
 
 #[derive(Default)]
-struct State {
+struct SamplerState {
     history: History,
     has_read_file: bool,
     /// By the monotonic clock.
@@ -37,7 +37,7 @@ struct State {
 impl Sampler {
     pub(crate) fn new(context: Arc<Context>, versions: Arc<VersionSet>, snapshots: Arc<Snapshots>) -> Self {
         let marks = [Activity { span: context.monotonic(), ..Activity::default() }; 2];
-        Self { context, versions, snapshots, state: Mutex::new(State { marks, ..State::default() }) }
+        Self { context, versions, snapshots, state: Mutex::new(SamplerState { marks, ..SamplerState::default() }) }
     }
 
     /// Background work calls this every few seconds.
@@ -78,7 +78,7 @@ impl Sampler {
         history
     }
 
-    fn take_turn(&self, state: &mut State, is_closing: bool) {
+    fn take_turn(&self, state: &mut SamplerState, is_closing: bool) {
         let counts = self.counts();
         state.marks = [state.marks[1], counts];
         state.due = counts.span + INTERVAL;
@@ -109,7 +109,7 @@ impl Sampler {
         }
     }
 
-    fn read_file_once(&self, state: &mut State) {
+    fn read_file_once(&self, state: &mut SamplerState) {
         let views = self.versions.families.all().into_iter().filter_map(|family| family.shared_view().ok());
         if state.has_read_file || views.map(|view| view.tree.bytes()).sum::<u64>() < STORED_FROM_BYTES {
             return;

@@ -154,9 +154,9 @@ impl FamilyOptions {
 
 impl FamilyStats {
     fn of(db: &Db, family: &FamilyState) -> Result<Self> {
-        let (engine, (view, lens)) = (db.engine(), family.present()?);
+        let (engine, (view, read_point)) = (db.engine(), family.present()?);
         let tree = &view.tree;
-        let usage = usage(tree, &lens.expiry);
+        let usage = usage(tree, &read_point.expiry);
         let outlook = engine.compactor.outlook(&view, &engine.snapshots.readers());
         let sealed = engine.sealed.memtables_of(family.id);
         let amounts = Amounts {
@@ -176,7 +176,7 @@ impl FamilyStats {
             ..family.counts.sum()
         };
         let runs = tree.runs.iter().map(|run| RunStats {
-            tables: run.slices().len(),
+            tables: run.virtual_tables().len(),
             bytes: run.bytes(),
             is_level: run.tier() == Tier::Level,
         });

@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use ebbdb_base::{Bytes, Direction, Edge, EdgeRef, Error, Result, SeqNo, Span, Stamp};
-use ebbdb_tree::{Lens, Merge, Verdict};
+use ebbdb_tree::{Base, Merge, OperandChain, ReadPoint, Visibility};
 
-use super::Layer;
+use super::BatchView;
 use super::source::Source;
 use crate::events::Reads;
-use crate::family::{Base, FamilyState, OperandChain, SuperVersion};
+use crate::family::{FamilyState, SuperVersion};
 
 /// After this many dead keys in a row, a cursor asks whether it is in a span that is known to be dead.
 const DEAD_KEYS_BETWEEN_ASKING: usize = 8;
@@ -21,11 +21,11 @@ const SEEKS_UNCOUNTED_MAX: u64 = 64;
 pub(crate) struct Scope {
     pub(crate) family: Arc<FamilyState>,
     pub(crate) view: Arc<SuperVersion>,
-    pub(crate) lens: Lens,
+    pub(crate) read_point: ReadPoint,
     pub(crate) span: Span,
     /// Under a custom comparator, the keys with a prefix need not be together, so each key is checked.
     pub(crate) prefix: Option<Bytes>,
-    pub(crate) layer: Option<Layer>,
+    pub(crate) batch_view: Option<BatchView>,
 }
 
 /// Moves over a family in either direction, lending each entry until the next move.
@@ -130,22 +130,27 @@ impl Cursor {
         let version = if walk.operands.is_empty() { walk.merge.version() } else { walk.operands.operands.get(0) };
         let ttl = walk.scope.view.tree.ttl();
         Some(walk.scope.family.timeline.stamp_for_user(ttl.stamp_as_of(
-            walk.scope.lens.seq,
+            walk.scope.read_point.seq,
             version.stamp,
             version.seq,
         )))
     }
 
-    /// Has it see `view` at `lens`, within the same bounds, and leaves it nowhere.
-    pub(crate) fn move_to(&mut self, view: &Arc<SuperVersion>, lens: Lens, layer: Option<&Layer>) -> Result<()> {
+    /// Has it see `view` at `read_point`, within the same bounds, and leaves it nowhere.
+    pub(crate) fn move_to(
+        &mut self,
+        view: &Arc<SuperVersion>,
+        read_point: ReadPoint,
+        batch_view: Option<&BatchView>,
+    ) -> Result<()> {
         let walk = self.0.as_mut().map_err(|error| error.clone())?;
-        if Arc::ptr_eq(view, &walk.scope.view) && walk.scope.layer.is_none() && layer.is_none() {
-            (walk.scope.lens, walk.place) = (lens, Place::Unset);
+        if Arc::ptr_eq(view, &walk.scope.view) && walk.scope.batch_view.is_none() && batch_view.is_none() {
+            (walk.scope.read_point, walk.place) = (read_point, Place::Unset);
             walk.merge.forget_covers();
-            walk.merge.sources_mut().iter_mut().for_each(|source| source.set_reader(lens.seq));
+            walk.merge.sources_mut().iter_mut().for_each(|source| source.set_reader(read_point.seq));
         } else {
-            let (view, layer) = (view.clone(), layer.cloned());
-            *self = Self::new(Ok(Scope { view, lens, layer, ..walk.scope.clone() }));
+            let (view, batch_view) = (view.clone(), batch_view.cloned());
+            *self = Self::new(Ok(Scope { view, read_point, batch_view, ..walk.scope.clone() }));
         }
         Ok(())
     }
@@ -256,27 +261,29 @@ impl Walk {
         if !self.operands.is_empty() {
             self.operands.clear();
         }
-        let deleted_below = self.merge.deleted_below(self.scope.lens.seq);
+        let deleted_below = self.merge.deleted_below(self.scope.read_point.seq);
         self.merge.load()?;
         let has_base = loop {
             let version = self.merge.version();
-            let has_version = match self.scope.lens.judge(&version, deleted_below) {
-                Verdict::Value => break true,
-                Verdict::Absent => break false,
-                Verdict::Operand => {
-                    let Scope { view, lens, layer, .. } = &self.scope;
+            let has_version = match self.scope.read_point.judge(&version, deleted_below) {
+                Visibility::Value => break true,
+                Visibility::Absent => break false,
+                Visibility::Operand => {
+                    let Scope { view, read_point, batch_view, .. } = &self.scope;
                     // A transaction's own writes are shown with the reader's sequence number.
-                    let is_committed = layer.is_none() || version.seq < lens.seq;
-                    if self.operands.push(view, self.merge.key(), lens, &version, is_committed) {
+                    let is_committed = batch_view.is_none() || version.seq < read_point.seq;
+                    if self.operands.push(&view.merge_cache, self.merge.key(), read_point, &version, is_committed) {
                         return self
                             .operands
-                            .merge(view, self.merge.key(), lens, Base::Cached, &mut self.merged)
+                            .merge(view.merge_context()?, self.merge.key(), read_point, Base::Cached, &mut self.merged)
                             .map(|()| true);
                     }
                     self.merge.older()?
                 }
-                Verdict::Skip if version.seq > self.scope.lens.seq => self.merge.skip_newer(self.scope.lens.seq)?,
-                Verdict::Skip => self.merge.older()?,
+                Visibility::Skip if version.seq > self.scope.read_point.seq => {
+                    self.merge.skip_newer(self.scope.read_point.seq)?
+                }
+                Visibility::Skip => self.merge.older()?,
             };
             if !has_version {
                 break false;
@@ -286,7 +293,13 @@ impl Walk {
             return Ok(has_base);
         }
         let base = if has_base { Base::Value(self.merge.version()) } else { Base::Absent };
-        self.operands.merge(&self.scope.view, self.merge.key(), &self.scope.lens, base, &mut self.merged)?;
+        self.operands.merge(
+            self.scope.view.merge_context()?,
+            self.merge.key(),
+            &self.scope.read_point,
+            base,
+            &mut self.merged,
+        )?;
         Ok(true)
     }
 
@@ -298,8 +311,8 @@ impl Walk {
         let mut entrance = None;
         let (mut walked, mut jumps, mut covered) = (0, 0, 0);
         loop {
-            let Scope { family, view, lens, layer, .. } = &self.scope;
-            covered += usize::from(self.merge.deleted_below(lens.seq) != SeqNo(0));
+            let Scope { family, view, read_point, batch_view, .. } = &self.scope;
+            covered += usize::from(self.merge.deleted_below(read_point.seq) != SeqNo(0));
             let mut exit = None;
             if until_asking == 0 {
                 until_asking = DEAD_KEYS_BETWEEN_ASKING;
@@ -308,16 +321,17 @@ impl Walk {
                     entrance.get_or_insert_with(|| direction.reversed().past(self.merge.key()).owned());
                 }
                 if view.dead_spans.has_any() {
-                    exit = view.dead_spans.exit(family, self.merge.order(), lens, self.merge.key(), direction);
+                    exit = view.dead_spans.exit(family, self.merge.order(), read_point, self.merge.key(), direction);
                 }
                 // The spans know nothing of uncommitted writes.
-                if let Some((layer, far)) = layer.as_ref().zip(exit.as_ref()) {
-                    exit = layer.first_between(direction.past(self.merge.key()), far.borrowed(), direction).or(exit);
+                if let Some((batch_view, far)) = batch_view.as_ref().zip(exit.as_ref()) {
+                    exit =
+                        batch_view.first_between(direction.past(self.merge.key()), far.borrowed(), direction).or(exit);
                 }
             }
             let has_key = match &exit {
                 Some(exit) => self.merge.seek(exit.borrowed(), direction)?,
-                None => self.merge.step_past_deleted(lens.seq, direction)?,
+                None => self.merge.step_past_deleted(read_point.seq, direction)?,
             };
             (walked, jumps, until_asking) = (walked + 1, jumps + usize::from(exit.is_some()), until_asking - 1);
             if self.arrive(has_key, direction)? {
@@ -328,7 +342,7 @@ impl Walk {
         if covered > 0 {
             self.merge.sources_mut().iter().for_each(|source| source.note_covered_keys(covered));
         }
-        let Scope { family, view, lens, span, layer, .. } = &self.scope;
+        let Scope { family, view, read_point, span, batch_view, .. } = &self.scope;
         // Extending a known span pays sooner than adding one.
         let threshold = if jumps == 0 { view.dead_spans.threshold } else { view.dead_spans.threshold / 8 + 1 };
         if let Some(entrance) = entrance.filter(|_| may_remember && walked >= threshold) {
@@ -336,14 +350,13 @@ impl Walk {
                 Place::AtKey(_) => direction.reversed().past(self.merge.key()).owned(),
                 _ => direction.exit(span).clone(),
             };
-            if layer
-                .as_ref()
-                .is_some_and(|layer| layer.first_between(entrance.borrowed(), exit.borrowed(), direction).is_some())
-            {
+            if batch_view.as_ref().is_some_and(|batch_view| {
+                batch_view.first_between(entrance.borrowed(), exit.borrowed(), direction).is_some()
+            }) {
                 return Ok(());
             }
             let (start, end) = if direction == Direction::Forward { (entrance, exit) } else { (exit, entrance) };
-            view.dead_spans.remember(family, lens, Span { start, end }, walked);
+            view.dead_spans.remember(family, read_point, Span { start, end }, walked);
         }
         Ok(())
     }

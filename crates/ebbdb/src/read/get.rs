@@ -3,15 +3,15 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use ebbdb_base::{KeyHash, Result, SeqNo, Version};
+use ebbdb_base::{InternalEntry, KeyHash, Result, SeqNo};
 use ebbdb_sst::{FilterProbe, ReadPattern, Table, TableReader};
-use ebbdb_tree::Slice;
-use ebbdb_tree::{Lens, Verdict};
+use ebbdb_tree::VirtualTable;
+use ebbdb_tree::{Base, OperandChain, ReadPoint, Visibility};
 use smallvec::SmallVec;
 
-use super::Layer;
+use super::BatchView;
 use crate::events::{ReadTally, Reads};
-use crate::family::{Base, FamilyState, OperandChain, SuperVersion};
+use crate::family::{FamilyState, SuperVersion};
 
 /// This many filters are asked before any answer is needed, so that their cache misses overlap.
 const PROBES_AT_ONCE: usize = 32;
@@ -29,24 +29,28 @@ thread_local! {
 pub(crate) fn prefetch(view: &SuperVersion, key: &[u8], hash: KeyHash) {
     view.memtables.iter().for_each(|memtable| memtable.prefetch(hash));
     // An error here comes again in the get.
-    view.tree.runs.iter().filter_map(|run| run.slice_near(key)).for_each(|slice| _ = slice.table().probe(hash));
+    view.tree
+        .runs
+        .iter()
+        .filter_map(|run| run.table_near(key))
+        .for_each(|virtual_table| _ = virtual_table.table().probe(hash));
 }
 
 /// A block of a table, which would hold some key and is on its way from memory.
 #[derive(Clone, Copy)]
-pub(crate) struct Lead<'a> {
-    slice: &'a Slice,
+pub(crate) struct PrefetchHint<'a> {
+    virtual_table: &'a VirtualTable,
     block: usize,
 }
 
-impl<'a> Lead<'a> {
+impl<'a> PrefetchHint<'a> {
     /// Goes on from [`prefetch`], once its cache misses have had time to end.
     #[inline]
     pub(crate) fn to(view: &'a SuperVersion, key: &[u8], hash: KeyHash) -> Option<Self> {
-        let mut slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
+        let mut virtual_tables = view.tree.runs.iter().filter_map(|run| run.table_near(key));
         let may_hold = |table: &Table| table.is_mapped() && table.probe(hash).is_ok_and(FilterProbe::may_contain);
-        let slice = slices.find(|slice| may_hold(slice.table()))?;
-        slice.table().prefetch_key(key).map(|block| Self { slice, block })
+        let virtual_table = virtual_tables.find(|virtual_table| may_hold(virtual_table.table()))?;
+        virtual_table.table().prefetch_key(key).map(|block| Self { virtual_table, block })
     }
 }
 
@@ -63,20 +67,20 @@ pub(crate) fn has_changed(view: &SuperVersion, key: &[u8], since: SeqNo) -> Resu
     if view.tables_seq <= since {
         return Ok(false);
     }
-    let slices = view.tree.runs.iter().filter_map(|run| run.slice_near(key));
-    for slice in slices.filter(|slice| slice.entry().seqs.1 > since) {
+    let virtual_tables = view.tree.runs.iter().filter_map(|run| run.table_near(key));
+    for virtual_table in virtual_tables.filter(|virtual_table| virtual_table.entry().seqs.1 > since) {
         let mut reader = TableReader::new(ReadPattern::Lookups);
-        let is_written = reader.find(slice.table(), key)? && slice.adjust(reader.version()).seq > since;
-        if is_written || slice.covering_seq(key, SeqNo::MAX) > since {
+        let is_written = reader.find(virtual_table.table(), key)? && virtual_table.adjust(reader.version()).seq > since;
+        if is_written || virtual_table.covering_seq(key, SeqNo::MAX) > since {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-/// The one slice of a run that may hold a key, and the question to its filter.
+/// The one virtual table of a run that may hold a key, and the question to its filter.
 struct Candidate<'a> {
-    slice: &'a Slice,
+    virtual_table: &'a VirtualTable,
     /// `None` if the filter could not be read. The search of the table then decides, or fails too.
     probe: Option<FilterProbe<'a>>,
 }
@@ -92,25 +96,30 @@ impl Candidate<'_> {
 pub(crate) struct Get<'a> {
     family: &'a Arc<FamilyState>,
     view: &'a SuperVersion,
-    lens: &'a Lens,
+    read_point: &'a ReadPoint,
     key: &'a [u8],
     deleted_below: SeqNo,
     operands: OperandChain,
-    pub(crate) lead: Option<Lead<'a>>,
+    pub(crate) hint: Option<PrefetchHint<'a>>,
     pub(crate) tally: ReadTally<'a>,
 }
 
 impl<'a> Get<'a> {
     #[inline]
-    pub(crate) fn new(family: &'a Arc<FamilyState>, view: &'a SuperVersion, lens: &'a Lens, key: &'a [u8]) -> Self {
+    pub(crate) fn new(
+        family: &'a Arc<FamilyState>,
+        view: &'a SuperVersion,
+        read_point: &'a ReadPoint,
+        key: &'a [u8],
+    ) -> Self {
         Self {
             family,
             view,
-            lens,
+            read_point,
             key,
             deleted_below: SeqNo(0),
             operands: OperandChain::default(),
-            lead: None,
+            hint: None,
             tally: family.counts.reads(),
         }
     }
@@ -118,12 +127,12 @@ impl<'a> Get<'a> {
     /// As [`run`](Self::run), with uncommitted writes on top.
     pub(crate) fn run_under<T>(
         &mut self,
-        layer: &Layer,
+        batch_view: &BatchView,
         hash: KeyHash,
         read: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
-        for version in layer.versions(self.key, hash) {
-            if let Some(base) = self.offer(&layer.adjust(version, self.lens.seq), false) {
+        for version in batch_view.versions(self.key, hash) {
+            if let Some(base) = self.offer(&batch_view.adjust(version, self.read_point.seq), false) {
                 return self.finish(base, read);
             }
         }
@@ -133,11 +142,11 @@ impl<'a> Get<'a> {
     /// Lends the key's value to `read`, from where it lies.
     #[inline]
     pub(crate) fn run<T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let Self { view, lens, key, .. } = *self;
+        let Self { view, read_point, key, .. } = *self;
         for memtable in &view.memtables {
-            self.note_tombstone(memtable.covering_seq(key, lens.seq));
+            self.note_tombstone(memtable.covering_seq(key, read_point.seq));
             let mut versions = memtable.versions(key, hash);
-            versions.skip_newer(lens.seq);
+            versions.skip_newer(read_point.seq);
             for version in versions {
                 if let Some(base) = self.offer(&version, true) {
                     return self.finish(base, read);
@@ -150,48 +159,48 @@ impl<'a> Get<'a> {
 
     #[inline]
     fn in_tables<T>(&mut self, hash: KeyHash, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let Self { view, lens, key, .. } = *self;
+        let Self { view, read_point, key, .. } = *self;
         for runs in view.tree.runs.chunks(PROBES_AT_ONCE) {
             let mut candidates = SmallVec::<[Candidate<'_>; PROBES_AT_ONCE]>::new();
-            for slice in runs.iter().filter_map(|run| run.slice_near(key)) {
-                candidates.push(Candidate { slice, probe: slice.table().probe(hash).ok() });
+            for virtual_table in runs.iter().filter_map(|run| run.table_near(key)) {
+                candidates.push(Candidate { virtual_table, probe: virtual_table.table().probe(hash).ok() });
             }
             // Operands that expire are never folded, so they lie in many runs, and all of those blocks will be needed.
             if view.operator.is_some() && candidates.len() > 1 && self.family.is_timed() {
                 let hits = candidates.iter().filter(|candidate| candidate.may_hold_key());
-                hits.for_each(|hit| _ = hit.slice.table().prefetch_key(key));
+                hits.for_each(|hit| _ = hit.virtual_table.table().prefetch_key(key));
             }
-            for candidate @ Candidate { slice, .. } in &candidates {
+            for candidate @ Candidate { virtual_table, .. } in &candidates {
                 // A range tombstone hides all that is in older sources.
                 if self.deleted_below != SeqNo(0) {
                     return self.finish(Base::Absent, read);
                 }
-                self.note_tombstone(slice.covering_seq(key, lens.seq));
+                self.note_tombstone(virtual_table.covering_seq(key, read_point.seq));
                 if !candidate.may_hold_key() {
                     self.tally.add(Reads::FilterSkips, 1);
                     continue;
                 }
                 let mut reader = TableReader::new(ReadPattern::Lookups);
-                let mut has_version = self.search(slice, &mut reader)?;
+                let mut has_version = self.search(virtual_table, &mut reader)?;
                 while has_version {
-                    if let Some(base) = self.offer(&slice.adjust(reader.version()), true) {
+                    if let Some(base) = self.offer(&virtual_table.adjust(reader.version()), true) {
                         return self.finish(base, read);
                     }
-                    has_version = reader.older(slice.table())?;
+                    has_version = reader.older(virtual_table.table())?;
                 }
             }
         }
         self.finish(Base::Absent, read)
     }
 
-    /// Takes `reader` to the newest version in `slice` that is not too new, and says whether there is one.
+    /// Takes `reader` to the newest version in `virtual_table` that is not too new, and says whether there is one.
     #[inline]
-    fn search(&mut self, slice: &Slice, reader: &mut TableReader) -> Result<bool> {
-        let has_key = match self.lead.filter(|lead| std::ptr::eq(lead.slice, slice)) {
-            Some(lead) => reader.find_in(slice.table(), lead.block, self.key)?,
-            None => reader.find(slice.table(), self.key)?,
+    fn search(&mut self, virtual_table: &VirtualTable, reader: &mut TableReader) -> Result<bool> {
+        let has_key = match self.hint.filter(|hint| std::ptr::eq(hint.virtual_table, virtual_table)) {
+            Some(hint) => reader.find_in(virtual_table.table(), hint.block, self.key)?,
+            None => reader.find(virtual_table.table(), self.key)?,
         };
-        let has_version = has_key && slice.skip_newer(reader, self.lens.seq)?;
+        let has_version = has_key && virtual_table.skip_newer(reader, self.read_point.seq)?;
         self.tally.add(Reads::TableSearches, 1);
         self.tally.add(Reads::FilterFalsePositives, (!has_key).into());
         self.tally.add_blocks(reader.take_block_reads());
@@ -205,17 +214,19 @@ impl<'a> Get<'a> {
 
     /// Takes the next older version. If that settles the key, returns the value under the operands.
     #[inline]
-    fn offer<'v>(&mut self, version: &Version<'v>, is_committed: bool) -> Option<Base<'v>> {
-        match self.lens.judge(version, self.deleted_below) {
-            Verdict::Skip => None,
-            Verdict::Operand => {
+    fn offer<'v>(&mut self, version: &InternalEntry<'v>, is_committed: bool) -> Option<Base<'v>> {
+        match self.read_point.judge(version, self.deleted_below) {
+            Visibility::Skip => None,
+            Visibility::Operand => {
                 if self.operands.is_empty() {
                     self.operands = REUSED_OPERANDS.try_with(Cell::take).unwrap_or_default();
                 }
-                self.operands.push(self.view, self.key, self.lens, version, is_committed).then_some(Base::Cached)
+                self.operands
+                    .push(&self.view.merge_cache, self.key, self.read_point, version, is_committed)
+                    .then_some(Base::Cached)
             }
-            Verdict::Value => Some(Base::Value(*version)),
-            Verdict::Absent => Some(Base::Absent),
+            Visibility::Value => Some(Base::Value(*version)),
+            Visibility::Absent => Some(Base::Absent),
         }
     }
 
@@ -225,7 +236,7 @@ impl<'a> Get<'a> {
             return Ok(if let Base::Value(version) = base { Some(read(version.value)) } else { None });
         }
         let mut merged = REUSED_VALUE.try_with(Cell::take).unwrap_or_default();
-        self.operands.merge(self.view, self.key, self.lens, base, &mut merged)?;
+        self.operands.merge(self.view.merge_context()?, self.key, self.read_point, base, &mut merged)?;
         let outcome = read(&merged);
         if self.operands.operands.capacity() + merged.capacity() <= REUSED_BYTES_MAX {
             self.operands.clear();

@@ -1,13 +1,13 @@
 //! Reads. They never commit or schedule anything, and allocate little beyond what they return.
 
+mod batch_view;
 mod cursor;
 mod get;
 mod iter;
-mod layer;
 mod source;
 
+pub(crate) use self::batch_view::BatchView;
 pub use self::cursor::Cursor;
 pub(crate) use self::cursor::Scope;
-pub(crate) use self::get::{Get, Lead, has_changed, prefetch};
+pub(crate) use self::get::{Get, PrefetchHint, has_changed, prefetch};
 pub use self::iter::Iter;
-pub(crate) use self::layer::Layer;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, Result, SeqNo, Version};
+use ebbdb_base::{Cover, Cursor, Direction, EdgeRef, InternalEntry, Result, SeqNo};
 use ebbdb_memtable::{Memtable, MemtableCursor};
 use ebbdb_sst::ReadPattern;
 use ebbdb_tree::RunCursor;
 
-use super::{Layer, Scope};
+use super::{BatchView, Scope};
 
 /// An enum and not a trait object, so that the merge's inner loop is inlined.
 pub(super) enum Source {
@@ -18,22 +18,26 @@ pub(super) enum Source {
 pub(super) struct InMemory {
     cursor: MemtableCursor,
     /// Set if the writes are uncommitted, with the last write that the reader sees.
-    layer: Option<(Layer, SeqNo)>,
+    batch_view: Option<(BatchView, SeqNo)>,
 }
 
 impl Source {
     /// The sources that may hold keys in `scope`, newest first.
-    pub(super) fn all(Scope { view, span, layer, lens, .. }: &Scope) -> Vec<Self> {
-        let in_memory = |table: &Arc<Memtable>, layer| {
-            Self::Memory(Box::new(InMemory { cursor: MemtableCursor::new(table.clone()), layer }))
+    pub(super) fn all(Scope { view, span, batch_view, read_point, .. }: &Scope) -> Vec<Self> {
+        let in_memory = |table: &Arc<Memtable>, batch_view| {
+            Self::Memory(Box::new(InMemory { cursor: MemtableCursor::new(table.clone()), batch_view }))
         };
         let mut sources =
-            Vec::with_capacity(usize::from(layer.is_some()) + view.memtables.len() + view.tree.runs.len());
-        sources.extend(layer.iter().map(|layer| in_memory(&layer.table, Some((layer.clone(), lens.seq)))));
+            Vec::with_capacity(usize::from(batch_view.is_some()) + view.memtables.len() + view.tree.runs.len());
+        sources.extend(
+            batch_view
+                .iter()
+                .map(|batch_view| in_memory(&batch_view.table, Some((batch_view.clone(), read_point.seq)))),
+        );
         sources.extend(view.memtables.iter().map(|memtable| in_memory(memtable, None)));
         let runs = view.tree.runs.iter().filter(|run| run.reaches_into(span));
         sources.extend(runs.map(|run| Self::Run(RunCursor::new(run.clone(), ReadPattern::Lookups))));
-        sources.iter_mut().for_each(|source| source.set_reader(lens.seq));
+        sources.iter_mut().for_each(|source| source.set_reader(read_point.seq));
         sources
     }
 
@@ -88,9 +92,9 @@ impl Cursor for Source {
 
     fn skip_newer(&mut self, seq: SeqNo) -> Result<bool> {
         if let Self::Memory(memory) = self
-            && let InMemory { cursor, layer: Some((layer, _)) } = &mut **memory
+            && let InMemory { cursor, batch_view: Some((batch_view, _)) } = &mut **memory
         {
-            while let Some(target) = layer.skip_target(cursor.version().seq) {
+            while let Some(target) = batch_view.skip_target(cursor.version().seq) {
                 if !cursor.skip_newer(target)? {
                     return Ok(false);
                 }
@@ -116,12 +120,12 @@ impl Cursor for Source {
     }
 
     #[inline(always)]
-    fn version(&self) -> Version<'_> {
+    fn version(&self) -> InternalEntry<'_> {
         match self {
             Self::Run(cursor) => cursor.version(),
-            Self::Memory(memory) => match &memory.layer {
+            Self::Memory(memory) => match &memory.batch_view {
                 None => memory.cursor.version(),
-                Some((layer, reader)) => layer.adjust(memory.cursor.version(), *reader),
+                Some((batch_view, reader)) => batch_view.adjust(memory.cursor.version(), *reader),
             },
         }
     }

@@ -102,7 +102,11 @@ impl Recoverer<'_> {
     pub(crate) fn open_files(&self, known: &[Arc<FamilyState>]) -> Result<OpenFiles> {
         let mut tables = HashMap::new();
         for view in known.iter().filter_map(|family| family.view().ok()) {
-            tables.extend(view.tree.slices().map(|slice| (slice.table().id(), slice.table().clone())));
+            tables.extend(
+                view.tree
+                    .virtual_tables()
+                    .map(|virtual_table| (virtual_table.table().id(), virtual_table.table().clone())),
+            );
         }
         let (mut catalog, mut manifest_end) = self.directory.read_catalog()?;
         let mut tries = 0;
@@ -117,12 +121,12 @@ impl Recoverer<'_> {
                 || error.path() == Some(&self.dir.path.join(MANIFEST_NAME));
             tries += 1;
             if !self.is_read_only || !may_be_stale || tries == TRIES_BESIDE_A_WRITER {
-                return Err(blame_torn_manifest(error, manifest_end.torn()));
+                return Err(explain_by_torn_manifest(error, manifest_end.torn()));
             }
             let stale = catalog;
             (catalog, manifest_end) = self.directory.read_catalog()?;
             if catalog == stale {
-                return Err(blame_torn_manifest(error, manifest_end.torn()));
+                return Err(explain_by_torn_manifest(error, manifest_end.torn()));
             }
         }
     }
@@ -182,7 +186,7 @@ impl Recoverer<'_> {
 }
 
 /// A file that is missing after a torn manifest was most likely removed by the edit that is lost.
-fn blame_torn_manifest(error: Error, torn: Option<TornTail>) -> Error {
+fn explain_by_torn_manifest(error: Error, torn: Option<TornTail>) -> Error {
     match torn.filter(|_| error.io_kind() == Some(io::ErrorKind::NotFound)) {
         Some(torn) => {
             Error::corruption(format!("the manifest's end is damaged, and {error}")).at(&torn.path, torn.offset)

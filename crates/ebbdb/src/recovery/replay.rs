@@ -82,7 +82,7 @@ impl Replay {
                         false => Err(Error::corruption("a record names a family that the manifest never had")),
                     }
                 });
-                outcome = replayed.map_err(|error| log.blame(error))?;
+                outcome = replayed.map_err(|error| log.locate(error))?;
                 if let Replayed::Applied = outcome {
                     self.position = Some(LogPosition { log: number, offset: log.offset() });
                 }

@@ -22,10 +22,10 @@ pub(crate) struct Replica {
     versions: Arc<VersionSet>,
     snapshots: Arc<Snapshots>,
     /// `None` once the database is closed.
-    state: Mutex<Option<State>>,
+    state: Mutex<Option<ReplicaState>>,
 }
 
-struct State {
+struct ReplicaState {
     replay: Replay,
     /// The manifest that the version set holds.
     manifest: Option<ManifestStamp>,
@@ -39,7 +39,13 @@ impl Replica {
         snapshots: Arc<Snapshots>,
         replay: Replay,
     ) -> Self {
-        Self { context, registry, versions, snapshots, state: Mutex::new(Some(State { replay, manifest: None })) }
+        Self {
+            context,
+            registry,
+            versions,
+            snapshots,
+            state: Mutex::new(Some(ReplicaState { replay, manifest: None })),
+        }
     }
 
     pub(crate) fn catch_up(&self) -> Result<()> {

@@ -27,7 +27,7 @@ pub(crate) struct MemoryBudget {
     pub(crate) cache: Arc<BlockCache>,
     /// Memtables: open, sealed, or kept by cursors.
     pub(crate) memtables: MemoryAccount,
-    /// The summaries of open tables, and those of their filters and indexes that there is room for.
+    /// The properties blocks of open tables, and those of their filters and indexes that there is room for.
     pub(crate) tables: MemoryAccount,
     /// The buffers of flushes, compactions and uploads.
     pub(crate) working: MemoryAccount,
@@ -105,7 +105,7 @@ impl MemoryBudget {
 
     /// Makes the memory that memtables have ordered.
     pub(crate) fn make_spares(&self) {
-        self.memtables.spares().fill_orders(|| self.room_for_spares());
+        self.memtables.page_pool().fill_orders(|| self.room_for_spares());
         self.rebalance();
     }
 
@@ -123,11 +123,11 @@ impl MemoryBudget {
     /// Gives the cache what the others leave. Call this when one of them has grown or shrunk.
     pub(crate) fn rebalance(&self) {
         let bytes = self.bytes();
-        let spares = self.memtables.spares();
-        spares.resize(self.write_buffer_bytes() / 8 * 5, self.room_for_spares());
+        let page_pool = self.memtables.page_pool();
+        page_pool.resize(self.write_buffer_bytes() / 8 * 5, self.room_for_spares());
         let taken = bytes / HEADROOM_DIVISOR
             + self.memtables.used()
-            + spares.bytes()
+            + page_pool.bytes()
             + self.tables.used()
             + self.merge_caches.used()
             + self.working.used();

@@ -49,7 +49,7 @@ impl SharedResources {
 
     pub(crate) fn leave(&self, tenant: &dyn Tenant) {
         self.tenants.lock().retain(|other| !std::ptr::addr_eq(other.as_ptr(), tenant));
-        self.memory.memtables.spares().release();
+        self.memory.memtables.page_pool().release();
         self.memory.rebalance();
     }
 

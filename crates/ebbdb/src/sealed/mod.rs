@@ -78,7 +78,7 @@ impl Generation {
 
 pub(crate) struct SealedQueue {
     context: Arc<Context>,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     bytes: AtomicUsize,
     /// Whether the last flush failed for lack of room.
     is_disk_full: AtomicBool,
@@ -87,7 +87,7 @@ pub(crate) struct SealedQueue {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     generations: VecDeque<Arc<Generation>>,
     flushed: GenerationNo,
     is_flushing: bool,
@@ -198,11 +198,11 @@ impl SealedQueue {
             if state.flushed >= generation {
                 return Some(Ok(()));
             }
-            let verdict = state.retry.verdict(waiter, self.context.monotonic(), || self.context.free_bytes());
-            if verdict.is_none() && state.retry.failure().is_some() {
+            let refusal = state.retry.refusal(waiter, self.context.monotonic(), || self.context.free_bytes());
+            if refusal.is_none() && state.retry.failure().is_some() {
                 self.context.background.wake(Lane::Flush);
             }
-            verdict.map(Err)
+            refusal.map(Err)
         })
     }
 
@@ -245,7 +245,7 @@ impl SealedQueue {
         drop(flushed);
         let resources = &self.context.resources;
         if resources.buffers.unflushed() == 0 {
-            resources.memory.memtables.spares().release();
+            resources.memory.memtables.page_pool().release();
         }
         resources.memory.rebalance();
         self.bytes.fetch_sub(weight, SeqCst);

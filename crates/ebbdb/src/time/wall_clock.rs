@@ -31,11 +31,11 @@ pub(crate) struct WallClock {
     shown: AtomicI64,
     trusted: AtomicI64,
     lead: AtomicI64,
-    state: Mutex<State>,
+    state: Mutex<ClockState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ClockState {
     doubt: Option<Doubt>,
     /// How far the lead has grown since the database was opened.
     stepped_back: Micros,
@@ -135,7 +135,7 @@ impl WallClock {
         }
     }
 
-    fn believe(&self, state: &mut State, observed: Micros) {
+    fn believe(&self, state: &mut ClockState, observed: Micros) {
         let trusted = self.trusted.load(Acquire).max(observed);
         // In this order, so that nothing is reclaimed which a reader would still find.
         self.shown.store(trusted, Release);

@@ -207,7 +207,7 @@ impl Transaction {
     }
 
     pub(crate) fn read_over(&self, reader: &Reader) -> Result<Reader> {
-        reader.check_in(&self.db).map(|()| reader.under(self.batch.layer(reader.state())))
+        reader.check_in(&self.db).map(|()| reader.under(self.batch.batch_view(reader.state())))
     }
 
     /// Keeps others from changing `key` until the commit. `lock` matters only to a pessimistic transaction.

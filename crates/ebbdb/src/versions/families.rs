@@ -9,17 +9,17 @@ use parking_lot::RwLock;
 use crate::events::Amounts;
 use crate::family::FamilyState;
 
-pub(crate) struct Families(RwLock<State>);
+pub(crate) struct Families(RwLock<FamiliesState>);
 
 #[derive(Default)]
-struct State {
+struct FamiliesState {
     by_id: BTreeMap<FamilyId, Arc<FamilyState>>,
     by_name: BTreeMap<String, Arc<FamilyState>>,
     /// The sum of the counts of those that were dropped.
     dropped_counts: Amounts,
 }
 
-impl State {
+impl FamiliesState {
     fn insert(&mut self, family: Arc<FamilyState>) {
         self.by_name.insert(family.name.clone(), family.clone());
         self.by_id.insert(family.id, family);
@@ -35,7 +35,7 @@ impl State {
 
 impl Families {
     pub(super) fn new(families: &[Arc<FamilyState>]) -> Self {
-        let mut state = State::default();
+        let mut state = FamiliesState::default();
         families.iter().for_each(|family| state.insert(family.clone()));
         Self(RwLock::new(state))
     }

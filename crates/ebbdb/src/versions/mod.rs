@@ -33,10 +33,10 @@ pub(crate) struct VersionSet {
     /// They have a lock of their own, so that finding a family never waits for a sync.
     pub(crate) families: Arc<Families>,
     pub(crate) checkpoints: CheckpointTracker,
-    state: Mutex<State>,
+    state: Mutex<VersionSetState>,
 }
 
-struct State {
+struct VersionSetState {
     catalog: Catalog,
     /// `None` if the database is read-only or closed.
     manifest: Option<ManifestWriter>,
@@ -87,7 +87,7 @@ impl VersionSet {
             id: catalog.id,
             families: Arc::new(Families::new(families)),
             checkpoints: CheckpointTracker::new(families),
-            state: Mutex::new(State {
+            state: Mutex::new(VersionSetState {
                 table_bytes: table_bytes(&catalog),
                 catalog,
                 manifest,
@@ -109,7 +109,7 @@ impl VersionSet {
             dir.env.sync_dir(&dir.path)?;
         }
         let mut state = self.state.lock();
-        let State { catalog, manifest, table_bytes: all_bytes, edits, is_in_doubt } = &mut *state;
+        let VersionSetState { catalog, manifest, table_bytes: all_bytes, edits, is_in_doubt } = &mut *state;
         let manifest = manifest.as_mut().ok_or_else(|| status.closed_error())?;
         let mut edit = build(catalog);
         // Work on a family that was dropped meanwhile is thrown away.
@@ -137,7 +137,7 @@ impl VersionSet {
             catalog.next_family = refused.next_family;
             self.files.doubt(refused.logs.range(catalog.next_log..).map(|&number| log_path(&dir.path, number)));
             for table in install.tables {
-                self.files.doubt([table.slice.table().path().to_owned()]);
+                self.files.doubt([table.virtual_table.table().path().to_owned()]);
                 table.file.keep();
             }
             return Err(error);
@@ -175,12 +175,13 @@ impl VersionSet {
     /// Building the trees also checks the edit.
     fn build_trees(&self, part: &Catalog, touched: &BTreeSet<FamilyId>, new: &[NewTable]) -> Result<NewTrees> {
         let new: HashMap<TableId, &Arc<Table>> =
-            new.iter().map(|new| (new.slice.table().id(), new.slice.table())).collect();
+            new.iter().map(|new| (new.virtual_table.table().id(), new.virtual_table.table())).collect();
         let build = |&id: &FamilyId| {
             let Some(record) = part.families.get(&id) else { return Ok((id, None)) };
             let old = self.families.get(id).map(|family| family.view().map(|view| view.tree.clone())).transpose()?;
-            let slices = old.iter().flat_map(|tree| tree.slices());
-            let known: HashMap<_, _> = slices.map(|slice| (slice.table().id(), slice.table())).collect();
+            let virtual_tables = old.iter().flat_map(|tree| tree.virtual_tables());
+            let known: HashMap<_, _> =
+                virtual_tables.map(|virtual_table| (virtual_table.table().id(), virtual_table.table())).collect();
             let tree = Tree::new(id, record.clone(), self.registry.order(record)?, old.as_deref(), |file| {
                 let table = known.get(&file.id).or(new.get(&file.id)).map(|&table| table.clone());
                 table.ok_or_else(|| Error::corruption(format!("an edit names the unknown table {}", file.id)))
@@ -192,9 +193,13 @@ impl VersionSet {
 
     /// Returns the super versions that were replaced, for the caller to drop with no lock held.
     fn publish(&self, trees: NewTrees, install: Install) -> Vec<Arc<SuperVersion>> {
-        let in_use: HashSet<TableId> =
-            trees.values().flatten().flat_map(|tree| tree.slices()).map(|slice| slice.table().id()).collect();
-        for table in install.tables.into_iter().filter(|table| in_use.contains(&table.slice.table().id())) {
+        let in_use: HashSet<TableId> = trees
+            .values()
+            .flatten()
+            .flat_map(|tree| tree.virtual_tables())
+            .map(|virtual_table| virtual_table.table().id())
+            .collect();
+        for table in install.tables.into_iter().filter(|table| in_use.contains(&table.virtual_table.table().id())) {
             table.file.keep();
         }
         let mut replaced = Vec::new();
@@ -221,15 +226,17 @@ impl VersionSet {
                 }
             });
         }
-        let old_slices =
-            replaced.iter().filter(|old| trees.contains_key(&old.tree.id)).flat_map(|old| old.tree.slices());
-        self.files.retire_tables(old_slices.map(|slice| slice.table()).filter(|table| !in_use.contains(&table.id())));
+        let old_tables =
+            replaced.iter().filter(|old| trees.contains_key(&old.tree.id)).flat_map(|old| old.tree.virtual_tables());
+        self.files.retire_tables(
+            old_tables.map(|virtual_table| virtual_table.table()).filter(|table| !in_use.contains(&table.id())),
+        );
         replaced
     }
 
     /// For `close`: leaves a manifest that is one snapshot, in which any damage can be told from a torn tail.
     pub(crate) fn write_snapshot(&self) -> Result<()> {
-        let State { catalog, manifest, .. } = &mut *self.state.lock();
+        let VersionSetState { catalog, manifest, .. } = &mut *self.state.lock();
         let Some(manifest) = manifest else { return Ok(()) };
         let timeline = &self.context.timeline;
         if timeline.source() == TimeSource::System && self.families.all().iter().any(|family| family.is_timed()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ebbdb_base::{Error, ErrorKind, FamilyId, Result, SeqNo, Timestamp};
-use ebbdb_checkpoint::{Cut, Lineage};
+use ebbdb_checkpoint::{Chains, CheckpointVersion};
 use ebbdb_manifest::Catalog;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,18 +13,18 @@ use crate::family::{FamilyState, Moment};
 use crate::snapshots::{Holder, Snapshots};
 
 pub(crate) struct CheckpointTracker {
-    chains: Mutex<Lineage>,
+    chains: Mutex<Chains>,
 }
 
 impl CheckpointTracker {
     pub(super) fn new(families: &[Arc<FamilyState>]) -> Self {
-        let mut chains = Lineage::default();
+        let mut chains = Chains::default();
         families.iter().filter_map(|family| family.view().ok()).for_each(|view| chains.reset(0, &view.tree));
         Self { chains: Mutex::new(chains) }
     }
 
     /// The trees that checkpoints could be built on.
-    pub(crate) fn chains(&self) -> MutexGuard<'_, Lineage> {
+    pub(crate) fn chains(&self) -> MutexGuard<'_, Chains> {
         self.chains.lock()
     }
 
@@ -47,7 +47,7 @@ impl CheckpointTracker {
     }
 
     pub(super) fn close(&self) {
-        *self.chains() = Lineage::default();
+        *self.chains() = Chains::default();
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) struct BarrierSlot {
 
 enum SlotState {
     Waiting(Moment),
-    Filled(Result<Cut>),
+    Filled(Result<CheckpointVersion>),
     Taken,
 }
 
@@ -97,7 +97,7 @@ impl BarrierSlot {
         }
     }
 
-    pub(crate) fn take(&self) -> Option<Result<Cut>> {
+    pub(crate) fn take(&self) -> Option<Result<CheckpointVersion>> {
         if let SlotState::Filled(cut) = self.replace(SlotState::Taken) { Some(cut) } else { None }
     }
 
@@ -109,7 +109,7 @@ impl BarrierSlot {
         old
     }
 
-    fn cut(&self, versions: &VersionSet, seq: SeqNo) -> Result<Cut> {
+    fn cut(&self, versions: &VersionSet, seq: SeqNo) -> Result<CheckpointVersion> {
         let state = versions.state.lock();
         let families = versions.families.all().into_iter().filter(|family| Some(family.id) <= self.last_family);
         let trees: Vec<_> = families.filter_map(|family| Some(family.view().ok()?.tree.clone())).collect();
@@ -127,7 +127,7 @@ impl BarrierSlot {
             families: trees.iter().map(|tree| (tree.id, tree.record.clone())).collect(),
             ..state.catalog
         };
-        Ok(Cut { edit: state.edits, catalog, trees })
+        Ok(CheckpointVersion { edit: state.edits, catalog, trees })
     }
 }
 

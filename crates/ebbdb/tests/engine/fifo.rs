@@ -20,7 +20,8 @@ fn write_on(db: &Db, data: &Family, written: &[usize]) -> Result<Vec<usize>> {
 
 #[test]
 fn no_compaction_costs_a_full_family_its_newer_entries() -> Result<()> {
-    let compactions: [fn(&World, &Db, &Family) -> Result<()>; 3] = [
+    type Compaction = fn(&World, &Db, &Family) -> Result<()>;
+    let compactions: [Compaction; 3] = [
         |_, _, data| data.compact(),
         |_, _, data| data.compact_range(key(1000)..key(4000), |_| {}),
         |world, db, data| data.configure(plain().compaction_period(HOUR)).map(|()| idle(world, db, 2 * HOUR)),

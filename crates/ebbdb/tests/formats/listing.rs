@@ -69,7 +69,7 @@ pub fn entries(family: &Family) -> Result<Vec<String>> {
 /// Each family, with its options and its entries.
 pub fn families(builder: &DbBuilder, db: &Db) -> Result<Vec<String>> {
     let mut lines = Vec::new();
-    for stored in ebbdb::compat::stored_families(&builder, db.path())? {
+    for stored in ebbdb::compat::stored_families(builder, db.path())? {
         let family = db.existing_family(&stored.name)?;
         let style = stored.style.map(|style| match style {
             Style::Fifo { max_bytes, max_age } => format!("fifo {} {}", or_none(max_bytes), millis(max_age)),

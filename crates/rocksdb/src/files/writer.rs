@@ -30,12 +30,12 @@ use crate::{DBCompressionType, Error, Options};
 /// ```
 pub struct SstFileWriter<'a> {
     options: Options,
-    state: Mutex<State>,
+    state: Mutex<WriterState>,
     borrow: PhantomData<&'a Options>,
 }
 
 #[derive(Default)]
-struct State {
+struct WriterState {
     open: Option<SstWriter>,
     finished_bytes: u64,
 }
@@ -63,7 +63,7 @@ impl<'a> SstFileWriter<'a> {
         let env = self.options.database.native_env();
         env.remove_if_present(path.as_ref())?;
         let writer = SstWriter::create_in(&env, path.as_ref(), comparator_of(&self.options), compression)?;
-        *self.state.lock() = State { open: Some(writer), finished_bytes: 0 };
+        *self.state.lock() = WriterState { open: Some(writer), finished_bytes: 0 };
         Ok(())
     }
 

@@ -56,11 +56,11 @@ impl Terms<'_> {
 /// the writes that were made before the iterator. Dropping it rolls it back, unless it is prepared.
 pub struct Transaction<'db, DB> {
     core: &'db Core,
-    state: Mutex<State<'db>>,
+    state: Mutex<TransactionState<'db>>,
     db: PhantomData<fn() -> &'db DB>,
 }
 
-struct State<'db> {
+struct TransactionState<'db> {
     native: ebbdb::Transaction,
     terms: Terms<'db>,
     name: Option<Vec<u8>>,
@@ -74,7 +74,7 @@ struct State<'db> {
 impl<DB> std::panic::UnwindSafe for Transaction<'_, DB> {}
 impl<DB> std::panic::RefUnwindSafe for Transaction<'_, DB> {}
 
-impl State<'_> {
+impl TransactionState<'_> {
     fn is_prepared(&self) -> bool {
         self.native.name().is_some()
     }
@@ -107,7 +107,7 @@ impl State<'_> {
     }
 }
 
-impl Drop for State<'_> {
+impl Drop for TransactionState<'_> {
     fn drop(&mut self) {
         if !self.is_prepared() {
             self.release_name();
@@ -154,7 +154,7 @@ impl<'db, DB> Transaction<'db, DB> {
         // A rollback goes back to this, since RocksDB's keeps the snapshot and the engine's takes a new one.
         native.set_savepoint();
         let name = native.name().map(<[u8]>::to_vec);
-        let state = State { native, terms, name, bytes: 0, savepoints: Vec::new(), has_ended: false };
+        let state = TransactionState { native, terms, name, bytes: 0, savepoints: Vec::new(), has_ended: false };
         Self { core, state: Mutex::new(state), db: PhantomData }
     }
 
@@ -187,7 +187,7 @@ impl<'db, DB> Transaction<'db, DB> {
 
     /// Marks a place to go back to. Savepoints nest.
     pub fn set_savepoint(&self) {
-        let State { native, savepoints, bytes, .. } = &mut *self.state.lock();
+        let TransactionState { native, savepoints, bytes, .. } = &mut *self.state.lock();
         native.set_savepoint();
         savepoints.push(*bytes);
     }

@@ -1,6 +1,6 @@
 //! Gathers entries into a block.
 
-use ebbdb_base::Version;
+use ebbdb_base::InternalEntry;
 use ebbdb_base::codec::Encode;
 
 use super::{COLUMNS, ENTRIES_MAX, HAS_NEWER, HAS_OLDER, TAG, TIME, VALUE_LEN};
@@ -44,7 +44,7 @@ impl BlockBuilder {
 
     /// Adds an entry whose key shares exactly `shared` bytes with the last one written.
     #[inline]
-    pub(crate) fn add(&mut self, key: &[u8], shared: usize, has_newer: bool, version: &Version<'_>) {
+    pub(crate) fn add(&mut self, key: &[u8], shared: usize, has_newer: bool, version: &InternalEntry<'_>) {
         let shared = if self.rows.is_empty() { 0 } else { shared };
         self.suffixes.extend_from_slice(&key[shared..]);
         self.bytes.extend_from_slice(version.value);
@@ -54,8 +54,8 @@ impl BlockBuilder {
     }
 
     /// Makes the block's only entry, but for its value. Gives the length of all that follows the value.
-    pub(crate) fn add_without_value(&mut self, key: &[u8], has_newer: bool, version: &Version<'_>) -> usize {
-        self.add(key, 0, has_newer, &Version { value: &[], ..*version });
+    pub(crate) fn add_without_value(&mut self, key: &[u8], has_newer: bool, version: &InternalEntry<'_>) -> usize {
+        self.add(key, 0, has_newer, &InternalEntry { value: &[], ..*version });
         self.omitted_bytes = version.value.len();
         self.rows[0][VALUE_LEN] = version.value.len() as u64;
         // The tag may yet change, but it always takes one byte.
@@ -93,7 +93,7 @@ impl BlockBuilder {
 
     /// Gives entries without a time that of a neighbour, so that they do not widen the column.
     fn narrow_unused_times(&mut self) {
-        let is_timed = |row: &[u64; COLUMNS]| row[TAG] as u8 & Version::TAG_TIMED != 0;
+        let is_timed = |row: &[u64; COLUMNS]| row[TAG] as u8 & InternalEntry::TAG_TIMED != 0;
         if let Some(time) = self.rows.iter().find(|row| is_timed(row)).map(|row| row[TIME]) {
             self.rows.iter_mut().filter(|row| !is_timed(row)).for_each(|row| row[TIME] = time);
         }

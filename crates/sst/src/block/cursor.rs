@@ -1,7 +1,7 @@
 //! Moves among the entries of one block. Every number is checked before it is used.
 
 use ebbdb_base::codec::Decoder;
-use ebbdb_base::{Edge, EdgeRef, Error, KeyOrder, Result, SeqNo, Timestamp, Version, common_prefix_len};
+use ebbdb_base::{Edge, EdgeRef, Error, InternalEntry, KeyOrder, Result, SeqNo, Timestamp, common_prefix_len};
 
 use super::{COLUMNS, HAS_NEWER, HAS_OLDER, KEY_LEN, PADDING, SEQ, SHARED, TAG, TIME, VALUE_LEN};
 
@@ -174,9 +174,9 @@ impl BlockCursor {
     }
 
     #[inline(always)]
-    pub(crate) fn version(&self) -> Version<'_> {
+    pub(crate) fn version(&self) -> InternalEntry<'_> {
         let value = self.bytes.padded.get(self.place.value_start..self.place.value_end).unwrap_or_default();
-        Version::from_tag(self.tag, self.seq, self.time, value)
+        InternalEntry::from_tag(self.tag, self.seq, self.time, value)
     }
 
     #[inline]
@@ -227,7 +227,7 @@ impl BlockCursor {
         let suffix_start = suffix_end.checked_sub(suffix_len).ok_or_else(malformed)?;
         let value_start = value_end.checked_sub(value_len).ok_or_else(malformed)?;
         let key_len = shared + suffix_len;
-        if key_len > self.bytes.len || !Version::is_valid_tag(numbers.tag) {
+        if key_len > self.bytes.len || !InternalEntry::is_valid_tag(numbers.tag) {
             return Err(malformed());
         }
         reserve(&mut self.key, key_len);
@@ -321,7 +321,7 @@ impl BlockCursor {
         let numbers @ Row { shared, suffix_len, value_len, .. } = self.layout.row(padded, row);
         let (suffix_end, value_end) = (suffix_start + suffix_len, value_start + value_len);
         let is_inside = suffix_end <= self.layout.rows_start && value_end <= self.layout.suffixes_start;
-        if shared > self.key_len || !is_inside || !Version::is_valid_tag(numbers.tag) {
+        if shared > self.key_len || !is_inside || !InternalEntry::is_valid_tag(numbers.tag) {
             return false;
         }
         self.key_len = shared + suffix_len;

@@ -4,11 +4,11 @@
 //! then a block is built at the largest size and also compressed in pieces, to see what each smaller size would cost.
 
 use super::BlockBuilder;
-use crate::envelope::BlockEncoder;
+use crate::frame::BlockEncoder;
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
 const LARGEST: usize = SIZES[SIZES.len() - 1];
-/// A block's layout, envelope and index entry.
+/// A block's layout, frame and index entry.
 const BLOCK_OVERHEAD_BYTES: usize = 36;
 const FIRST_TRIALS: usize = 4;
 const BLOCKS_BETWEEN_TRIALS: usize = 256;

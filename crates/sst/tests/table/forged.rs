@@ -21,5 +21,5 @@ fn the_most_compressible_distinct_range_deletes_are_read() {
     let bench = Bench::new(None, Access::Mapped);
     let mut writer = bench.writer(&[]);
     (1..=100_000).for_each(|seq| writer.add_range_delete(RangeDelete { span: Span::ALL, seq: SeqNo(seq) }));
-    assert_eq!(bench.finish(writer).1.summary().range_deletes.len(), 100_000);
+    assert_eq!(bench.finish(writer).1.properties().range_deletes.len(), 100_000);
 }

@@ -6,7 +6,7 @@ mod round_trip;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use ebbdb_base::{Access, Comparator, KeyOrder, Kind, SeqNo, Stamp, Version};
+use ebbdb_base::{Access, Comparator, InternalEntry, KeyOrder, Kind, SeqNo, Stamp};
 use ebbdb_sst::{Age, BlockCache, Table, TableDir, TableFile, TableWriter};
 use ebbdb_testkit::World;
 
@@ -19,8 +19,8 @@ struct OwnedVersion {
 }
 
 impl OwnedVersion {
-    fn borrowed(&self) -> Version<'_> {
-        Version { seq: self.seq, kind: self.kind, stamp: self.stamp, value: &self.value }
+    fn borrowed(&self) -> InternalEntry<'_> {
+        InternalEntry { seq: self.seq, kind: self.kind, stamp: self.stamp, value: &self.value }
     }
 }
 

@@ -171,7 +171,7 @@ proptest! {
         }
         writer.set_origin(origin.clone());
         let (_, table) = bench.finish(writer);
-        prop_assert_eq!(&table.summary().origin, &origin);
+        prop_assert_eq!(&table.properties().origin, &origin);
         for key in 0..18 {
             let covering = ranges.iter().filter(|&&(start, len, seq)| (start..start + len).contains(&key) && seq <= 70);
             let newest = covering.map(|&(.., seq)| seq).max().unwrap_or(0);

@@ -118,7 +118,10 @@ impl FamilyVitals {
             matches!(stats.style, Style::Fifo { max_bytes, max_age } if max_bytes.is_some() || max_age.is_some());
         let grows_for = match tree.ttl().changes.last().and_then(|change| Some((change.time, change.ttl?))) {
             Some((since, ttl)) if !is_capped => {
-                let earliest = tree.slices().map(|slice| slice.summary().written.earliest().unwrap_or(since)).min();
+                let earliest = tree
+                    .virtual_tables()
+                    .map(|virtual_table| virtual_table.properties().written.earliest().unwrap_or(since))
+                    .min();
                 Some(ttl.saturating_sub(now.since(earliest.unwrap_or(now))))
             }
             _ => (is_capped || is_expiring(tree)).then_some(Duration::ZERO),
@@ -129,8 +132,11 @@ impl FamilyVitals {
             is_expiring: is_expiring(tree),
             could_compact: engine.compactor.outlook(&view, &unhindered).plan.is_some(),
             range_deleted_bytes: range_deleted_bytes(tree),
-            uncompressed_bytes: tree.slices().map(|slice| slice.summary().bytes).fold(0, u64::saturating_add),
-            last_flush: tree.slices().map(|slice| slice.summary().age.newest).max(),
+            uncompressed_bytes: tree
+                .virtual_tables()
+                .map(|virtual_table| virtual_table.properties().bytes)
+                .fold(0, u64::saturating_add),
+            last_flush: tree.virtual_tables().map(|virtual_table| virtual_table.properties().age.newest).max(),
             lacks_operator: stats.merge_operator.is_some() && view.operator.is_none(),
             stats,
         })
@@ -140,11 +146,13 @@ impl FamilyVitals {
 /// Judged by a few tombstones for each table, so that very many cost no more.
 fn range_deleted_bytes(tree: &Tree) -> u64 {
     const DELETES_MAX: usize = 16;
-    let deletes: Vec<_> =
-        tree.slices().flat_map(|slice| slice.range_deletes_in(slice.span(), &tree.order).take(DELETES_MAX)).collect();
-    let hidden = tree.slices().map(|slice| {
-        let over = deletes.iter().filter(|delete| delete.seq > slice.entry().seqs.1).take(DELETES_MAX);
-        over.map(|delete| slice.bytes_in(&delete.span, &tree.order)).sum::<u64>().min(slice.bytes())
+    let deletes: Vec<_> = tree
+        .virtual_tables()
+        .flat_map(|virtual_table| virtual_table.range_deletes_in(virtual_table.span(), &tree.order).take(DELETES_MAX))
+        .collect();
+    let hidden = tree.virtual_tables().map(|virtual_table| {
+        let over = deletes.iter().filter(|delete| delete.seq > virtual_table.entry().seqs.1).take(DELETES_MAX);
+        over.map(|delete| virtual_table.bytes_in(&delete.span, &tree.order)).sum::<u64>().min(virtual_table.bytes())
     });
     hidden.sum()
 }

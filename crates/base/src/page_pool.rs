@@ -13,19 +13,19 @@ use crate::platform::{HUGE_PAGE_BYTES, Pages};
 /// The allocator deals well with less.
 const BYTES_MIN: usize = 256 << 10;
 const SMALL_PAGE_BYTES: usize = 4096;
-/// Spares are given back once none has been asked for in this time.
+/// Pooled pages are given back once none has been asked for in this time.
 const IDLE_TIME: Duration = Duration::from_secs(10);
 
 /// What kind of memory is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Want {
+pub enum PageRequest {
     /// Just so many bytes, with any contents.
     Any(usize),
     /// At least so many zeros.
     Zeros(usize),
 }
 
-impl Want {
+impl PageRequest {
     fn bytes(self) -> usize {
         let (Self::Any(bytes) | Self::Zeros(bytes)) = self;
         bytes
@@ -36,22 +36,22 @@ impl Want {
         self.bytes() >= BYTES_MIN && (self.bytes().is_power_of_two() || self.bytes().is_multiple_of(HUGE_PAGE_BYTES))
     }
 
-    fn fits(self, spare: &Spare) -> bool {
+    fn fits(self, pooled: &PooledPages) -> bool {
         match self {
-            Self::Any(bytes) => spare.pages.len() == bytes,
-            Self::Zeros(bytes) => (bytes..2 * bytes).contains(&spare.pages.len()),
+            Self::Any(bytes) => pooled.pages.len() == bytes,
+            Self::Zeros(bytes) => (bytes..2 * bytes).contains(&pooled.pages.len()),
         }
     }
 
-    fn is_met_by(self, spare: &Spare) -> bool {
-        self.fits(spare) && (spare.is_zeroed || matches!(self, Self::Any(_)))
+    fn is_met_by(self, pooled: &PooledPages) -> bool {
+        self.fits(pooled) && (pooled.is_zeroed || matches!(self, Self::Any(_)))
     }
 }
 
 /// The pieces that nobody is using. There are none until it has a limit.
 #[derive(Debug, Default)]
-pub struct Spares {
-    state: Mutex<State>,
+pub struct PagePool {
+    state: Mutex<PoolState>,
     bytes: AtomicUsize,
     limit: AtomicUsize,
     has_orders: AtomicBool,
@@ -59,28 +59,28 @@ pub struct Spares {
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct PoolState {
     /// Oldest first.
-    free: VecDeque<Spare>,
-    orders: Vec<Want>,
+    free: VecDeque<PooledPages>,
+    orders: Vec<PageRequest>,
     /// When they were last seen to be in demand, by the monotonic clock.
     asked_at: Duration,
 }
 
 #[derive(Debug)]
-struct Spare {
+struct PooledPages {
     pages: Pages,
     is_zeroed: bool,
 }
 
-/// Pages that go back to their [`Spares`] when dropped.
+/// Pages that go back to their [`PagePool`] when dropped.
 #[derive(Debug)]
-pub struct Lent {
+pub struct PageLease {
     pages: Option<Pages>,
-    home: Option<Arc<Spares>>,
+    home: Option<Arc<PagePool>>,
 }
 
-impl std::ops::Deref for Lent {
+impl std::ops::Deref for PageLease {
     type Target = Pages;
 
     fn deref(&self) -> &Pages {
@@ -88,15 +88,15 @@ impl std::ops::Deref for Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for PageLease {
     fn drop(&mut self) {
         if let Some((home, pages)) = self.home.as_ref().zip(self.pages.take()) {
-            home.add(Spare { pages, is_zeroed: false });
+            home.add(PooledPages { pages, is_zeroed: false });
         }
     }
 }
 
-impl Spares {
+impl PagePool {
     /// The memory that they take.
     pub fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
@@ -124,23 +124,23 @@ impl Spares {
         }
     }
 
-    /// A spare if one fits, and otherwise fresh pages.
-    pub fn take(self: &Arc<Self>, want: Want) -> Lent {
-        let home = want.is_common().then(|| self.clone());
-        let spare = home.as_ref().and_then(|_| {
+    /// A pooled piece if one fits, and otherwise fresh pages.
+    pub fn take(self: &Arc<Self>, request: PageRequest) -> PageLease {
+        let home = request.is_common().then(|| self.clone());
+        let pooled = home.as_ref().and_then(|_| {
             self.was_asked.store(true, Relaxed);
-            self.remove(|free| free.iter().rposition(|spare| want.is_met_by(spare)))
+            self.remove(|free| free.iter().rposition(|pooled| request.is_met_by(pooled)))
         });
-        Lent { pages: Some(spare.map_or_else(|| Pages::zeroed(want.bytes()), |spare| spare.pages)), home }
+        PageLease { pages: Some(pooled.map_or_else(|| Pages::zeroed(request.bytes()), |pooled| pooled.pages)), home }
     }
 
     /// Says that such a piece will soon be taken.
-    pub fn order(&self, want: Want) {
-        if want.is_common() && want.bytes() <= self.limit.load(Relaxed) {
+    pub fn order(&self, request: PageRequest) {
+        if request.is_common() && request.bytes() <= self.limit.load(Relaxed) {
             self.was_asked.store(true, Relaxed);
             let mut state = self.lock();
-            if !state.orders.contains(&want) && !state.free.iter().any(|spare| want.is_met_by(spare)) {
-                state.orders.push(want);
+            if !state.orders.contains(&request) && !state.free.iter().any(|pooled| request.is_met_by(pooled)) {
+                state.orders.push(request);
                 self.has_orders.store(true, Relaxed);
             }
         }
@@ -155,35 +155,37 @@ impl Spares {
     /// Makes what has been ordered, as far as `room` allows fresh pages for it.
     pub fn fill_orders(&self, room: impl Fn() -> usize) {
         let orders = self.lock().orders.clone();
-        for want in orders {
-            if let Some(Spare { mut pages, .. }) = self.remove(|free| free.iter().position(|spare| want.fits(spare))) {
+        for request in orders {
+            if let Some(PooledPages { mut pages, .. }) =
+                self.remove(|free| free.iter().position(|pooled| request.fits(pooled)))
+            {
                 pages.bytes_mut().fill(0);
-                self.add(Spare { pages, is_zeroed: true });
-            } else if self.bytes() + want.bytes() <= room() {
-                let mut pages = Pages::zeroed(want.bytes());
+                self.add(PooledPages { pages, is_zeroed: true });
+            } else if self.bytes() + request.bytes() <= room() {
+                let mut pages = Pages::zeroed(request.bytes());
                 pages.bytes_mut().iter_mut().step_by(SMALL_PAGE_BYTES).for_each(|byte| *std::hint::black_box(byte) = 0);
-                self.add(Spare { pages, is_zeroed: true });
+                self.add(PooledPages { pages, is_zeroed: true });
             }
-            self.lock().orders.retain(|other| *other != want);
+            self.lock().orders.retain(|other| *other != request);
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn add(&self, spare: Spare) {
+    fn add(&self, pooled: PooledPages) {
         let mut state = self.lock();
-        if self.bytes() + spare.pages.len() <= self.limit.load(Relaxed) {
-            self.bytes.fetch_add(spare.pages.len(), Relaxed);
-            state.free.push_back(spare);
+        if self.bytes() + pooled.pages.len() <= self.limit.load(Relaxed) {
+            self.bytes.fetch_add(pooled.pages.len(), Relaxed);
+            state.free.push_back(pooled);
         }
     }
 
-    fn remove(&self, choose: impl FnOnce(&VecDeque<Spare>) -> Option<usize>) -> Option<Spare> {
+    fn remove(&self, choose: impl FnOnce(&VecDeque<PooledPages>) -> Option<usize>) -> Option<PooledPages> {
         let mut state = self.lock();
         let at = choose(&state.free)?;
-        state.free.remove(at).inspect(|spare| _ = self.bytes.fetch_sub(spare.pages.len(), Relaxed))
+        state.free.remove(at).inspect(|pooled| _ = self.bytes.fetch_sub(pooled.pages.len(), Relaxed))
     }
 }
 
@@ -193,37 +195,37 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn dirty(spares: &Arc<Spares>, bytes: usize) -> *mut u8 {
-        let mut lent = spares.take(Want::Any(bytes));
+    fn dirty(page_pool: &Arc<PagePool>, bytes: usize) -> *mut u8 {
+        let mut lent = page_pool.take(PageRequest::Any(bytes));
         lent.pages.as_mut().unwrap().bytes_mut().fill(7);
         lent.start()
     }
 
     #[test]
     fn used_pages_come_back_and_pass_for_zeros_only_once_they_are() {
-        let spares = Arc::new(Spares::default());
-        spares.resize(MIB, MIB);
-        let start = dirty(&spares, MIB);
-        let fresh = spares.take(Want::Zeros(MIB));
+        let page_pool = Arc::new(PagePool::default());
+        page_pool.resize(MIB, MIB);
+        let start = dirty(&page_pool, MIB);
+        let fresh = page_pool.take(PageRequest::Zeros(MIB));
         assert!(fresh.start() != start && fresh.bytes().iter().all(|&byte| byte == 0));
 
-        spares.order(Want::Zeros(MIB));
-        assert!(spares.has_new_orders());
-        spares.fill_orders(|| 0);
-        let zeroed = spares.take(Want::Zeros(MIB));
+        page_pool.order(PageRequest::Zeros(MIB));
+        assert!(page_pool.has_new_orders());
+        page_pool.fill_orders(|| 0);
+        let zeroed = page_pool.take(PageRequest::Zeros(MIB));
         assert!(zeroed.start() == start && zeroed.bytes().iter().all(|&byte| byte == 0));
         drop((fresh, zeroed));
-        assert_eq!(spares.bytes(), MIB);
+        assert_eq!(page_pool.bytes(), MIB);
     }
 
     #[test]
     fn they_go_when_nobody_asks_for_them() {
-        let spares = Arc::new(Spares::default());
-        spares.resize(4 * MIB, 4 * MIB);
-        dirty(&spares, MIB);
+        let page_pool = Arc::new(PagePool::default());
+        page_pool.resize(4 * MIB, 4 * MIB);
+        dirty(&page_pool, MIB);
         for (now, kept) in [(IDLE_TIME, MIB), (IDLE_TIME * 3 / 2, MIB), (IDLE_TIME * 2, 0)] {
-            spares.release_if_idle(now);
-            assert_eq!(spares.bytes(), kept);
+            page_pool.release_if_idle(now);
+            assert_eq!(page_pool.bytes(), kept);
         }
     }
 }

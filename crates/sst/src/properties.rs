@@ -7,7 +7,7 @@ use ebbdb_base::{Error, Result, SeqNo, Span, TableId, Timestamp};
 use crate::{KeySample, StoredRangeDeletes, TimeSpread};
 
 pub(crate) const TABLE: FileKind = FileKind { magic: *b"ebbdbSST", name: "table" };
-/// The sealed summary's length, then the magic number.
+/// The sealed properties block's length, then the magic number.
 pub(crate) const FOOTER_BYTES: u64 = 16;
 /// Block offsets have 40 bits.
 pub(crate) const OFFSET_BYTES: usize = 5;
@@ -23,7 +23,7 @@ pub struct Age {
 
 /// Figures about a table's contents. All are exact but the inside of the spreads.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Summary {
+pub struct TableProperties {
     /// The keys that its entries and range tombstones touch. An edge beside a long key may lie a little further out.
     pub span: Span,
     /// The lowest and highest sequence numbers.
@@ -56,7 +56,7 @@ pub struct Summary {
     pub origin: Vec<u8>,
 }
 
-impl Summary {
+impl TableProperties {
     /// About how much memory an open table takes, with its entries in the catalog and the tree.
     pub(crate) fn footprint(&self) -> usize {
         const FIXED_BYTES: usize = 2048;
@@ -68,7 +68,7 @@ impl Summary {
     }
 }
 
-/// Where the parts of the lookup section are. It follows the blocks, and runs up to the summary.
+/// Where the parts of the lookup section are. It follows the blocks, and runs up to the properties block.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sections {
     pub(crate) blocks: usize,
@@ -86,7 +86,7 @@ impl Sections {
     }
 }
 
-pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec<u8> {
+pub(crate) fn encode(id: TableId, sections: &Sections, properties: &TableProperties) -> Vec<u8> {
     let mut out = Vec::new();
     TABLE.write_label(&mut out);
     out.extend_from_slice(&id.0.to_le_bytes());
@@ -95,22 +95,23 @@ pub(crate) fn encode(id: TableId, sections: &Sections, summary: &Summary) -> Vec
     places.into_iter().for_each(|number| out.put_varint(number));
     out.extend_from_slice(&lookup_checksum.to_le_bytes());
 
-    out.put_span(&summary.span);
-    let Summary { seqs, entries, keys, tombstones, shadowed, timeless, bytes, timeless_bytes, age, .. } = *summary;
+    out.put_span(&properties.span);
+    let TableProperties { seqs, entries, keys, tombstones, shadowed, timeless, bytes, timeless_bytes, age, .. } =
+        *properties;
     let counts = [seqs.0.0, seqs.1.0, entries, keys, tombstones, shadowed, timeless, bytes, timeless_bytes];
     counts.into_iter().for_each(|number| out.put_varint(number));
-    summary.written.encode(&mut out);
-    summary.deadlines.encode(&mut out);
+    properties.written.encode(&mut out);
+    properties.deadlines.encode(&mut out);
     out.put_varint(age.unmerged_since.as_millis());
     out.put_varint(age.newest.as_millis());
-    summary.sample.encode(&mut out);
-    summary.range_deletes.encode(&mut out);
-    out.put_bytes(&summary.origin);
+    properties.sample.encode(&mut out);
+    properties.range_deletes.encode(&mut out);
+    out.put_bytes(&properties.origin);
     out
 }
 
 /// `stored_len` is what `bytes` take in the file.
-pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sections, Summary)> {
+pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sections, TableProperties)> {
     let input = &mut Decoder::new(bytes);
     TABLE.read_label(input)?;
     let id = TableId(u128::from_le_bytes(input.array()?));
@@ -122,7 +123,7 @@ pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sectio
         offsets_start: input.number::<u32>()? as usize,
         lookup_checksum: u32::from_le_bytes(input.array()?),
     };
-    let summary = Summary {
+    let properties = TableProperties {
         span: input.span()?,
         seqs: (input.seq()?, input.seq()?),
         entries: input.amount()?,
@@ -141,7 +142,7 @@ pub(crate) fn decode(bytes: &[u8], stored_len: usize) -> Result<(TableId, Sectio
     };
     input.finish()?;
     if ![sections.filter_start, sections.index_start, sections.offsets_start].is_sorted() {
-        return Err(Error::corruption("the table's summary contradicts itself"));
+        return Err(Error::corruption("the table's properties block contradicts itself"));
     }
-    Ok((id, sections, summary))
+    Ok((id, sections, properties))
 }

@@ -25,7 +25,7 @@ pub(crate) struct BlockEncoder {
 }
 
 impl BlockEncoder {
-    /// Appends `block` in its envelope. `place` says which table and offset it is for.
+    /// Appends `block` in its frame. `place` says which table and offset it is for.
     pub(crate) fn encode(&mut self, block: &[u8], place: u64, out: &mut Vec<u8>) {
         let start = out.len();
         let is_worth_trying = self.failures < FAILURES_TOLERATED || self.failures.is_multiple_of(FAILURES_TOLERATED);
@@ -42,7 +42,7 @@ impl BlockEncoder {
         out.extend_from_slice(&checksum.to_le_bytes());
     }
 
-    /// Writes the front of an envelope whose block is `value` and then `rest_len` more bytes, with no copy of the value.
+    /// Writes the front of a frame whose block is `value` and then `rest_len` more bytes, with no copy of the value.
     /// The caller writes those bytes as they are, and then the checksum.
     pub(crate) fn encode_front(
         &mut self,
@@ -124,7 +124,7 @@ fn verify(stored: &[u8], place: u64) -> Result<(usize, bool, &[u8])> {
     Ok((len, is_compressed, payload))
 }
 
-/// Verifies an envelope and puts its block at the front of `out`, with at least `PADDING` bytes after it. Returns the
+/// Verifies a frame and puts its block at the front of `out`, with at least `PADDING` bytes after it. Returns the
 /// block's length.
 #[inline]
 pub(crate) fn open(stored: &[u8], place: u64, out: &mut Vec<u8>) -> Result<usize> {
@@ -141,7 +141,7 @@ pub(crate) fn open(stored: &[u8], place: u64, out: &mut Vec<u8>) -> Result<usize
     Ok(len)
 }
 
-/// As [`open`], for an envelope that is followed by `SLACK_BYTES`. An uncompressed block stays in the same buffer.
+/// As [`open`], for a frame that is followed by `SLACK_BYTES`. An uncompressed block stays in the same buffer.
 pub(crate) fn open_owned(mut buffer: Vec<u8>, place: u64) -> Result<BlockBytes> {
     let stored = &buffer[..buffer.len() - SLACK_BYTES];
     if split(stored).is_ok_and(|(_, is_compressed, _)| is_compressed) {
@@ -153,7 +153,7 @@ pub(crate) fn open_owned(mut buffer: Vec<u8>, place: u64) -> Result<BlockBytes> 
     Ok(BlockBytes { padded: buffer, len })
 }
 
-/// The envelope at the front of `bytes`, going by its own lengths, for a salvage that has no index. It is not verified.
+/// The frame at the front of `bytes`, going by its own lengths, for a salvage that has no index. It is not verified.
 pub(crate) fn delimit(bytes: &[u8]) -> Option<&[u8]> {
     let (len, is_compressed, rest) = split(bytes).ok().filter(|&(len, ..)| len > 0)?;
     let payload_len = if is_compressed { lz4::compressed_len(rest, len)? } else { len };

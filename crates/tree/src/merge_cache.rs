@@ -7,13 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ebbdb_base::{Charge, Expiry, MemoryAccount, Result, SeqNo, Stamp, Version};
-use ebbdb_tree::{Lens, MergeOperator, Operands};
+use ebbdb_base::{Charge, Expiry, InternalEntry, MemoryAccount, Result, SeqNo, Stamp};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use smallvec::SmallVec;
 
-use super::SuperVersion;
+use crate::{MergeOperator, Operands, ReadPoint, Tree};
 
 /// A read that has merged this many operands leaves its result.
 const OPERANDS_MIN: usize = 32;
@@ -24,7 +23,8 @@ const STEP_BYTES_MAX: usize = 64;
 /// About what a value takes beside its bytes.
 const OVERHEAD_BYTES: usize = 64;
 
-pub(crate) struct MergeCache {
+/// The results of one family's long merges, by key.
+pub struct MergeCache {
     results: RwLock<HashMap<Box<[u8]>, Arc<Merged>>>,
     has_any: AtomicBool,
     memory: MemoryAccount,
@@ -61,7 +61,7 @@ struct Lifetime {
 }
 
 impl Lifetime {
-    fn of(version: &Version<'_>) -> Self {
+    fn of(version: &InternalEntry<'_>) -> Self {
         Self { stamp: version.stamp, seq: version.seq }
     }
 
@@ -94,20 +94,34 @@ impl Merged {
 
 /// What lies under the operands that a read has gathered.
 #[derive(Clone, Copy)]
-pub(crate) enum Base<'a> {
+pub enum Base<'a> {
+    /// No value: the key was never put, or is deleted or expired.
     Absent,
-    Value(Version<'a>),
+    /// A live value.
+    Value(InternalEntry<'a>),
     /// An earlier result, which takes the place of the oldest of the operands too.
     Cached,
 }
 
 /// The operands that one read has gathered for a key, newest first.
 #[derive(Default)]
-pub(crate) struct OperandChain {
-    pub(crate) operands: Operands,
+pub struct OperandChain {
+    /// The operands themselves.
+    pub operands: Operands,
     /// How many of the first are a transaction's own, and so are no part of what is cached.
     uncommitted: usize,
     cached: Option<Arc<Merged>>,
+}
+
+/// What a family gives a read that merges.
+#[derive(Clone, Copy)]
+pub struct MergeContext<'a> {
+    /// The family's tables.
+    pub tree: &'a Tree,
+    /// Its merge operator.
+    pub operator: &'a dyn MergeOperator,
+    /// Its earlier results.
+    pub cache: &'a MergeCache,
 }
 
 /// One merge of a key's committed operands.
@@ -121,48 +135,52 @@ struct MergeInput<'a> {
 }
 
 impl OperandChain {
+    /// Whether it has no operand.
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.operands.is_empty()
     }
 
+    /// Makes it ready for another key.
     #[inline]
-    pub(crate) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.operands.clear();
         (self.uncommitted, self.cached) = (0, None);
     }
 
     /// Adds the next older operand. If this returns `true`, the read has come to [`Base::Cached`] and is over.
     #[inline]
-    pub(crate) fn push(
+    pub fn push(
         &mut self,
-        view: &SuperVersion,
+        cache: &MergeCache,
         key: &[u8],
-        lens: &Lens,
-        operand: &Version<'_>,
+        read_point: &ReadPoint,
+        operand: &InternalEntry<'_>,
         is_committed: bool,
     ) -> bool {
         if is_committed && self.operands.len() == self.uncommitted {
-            self.cached = view.merge_cache.find(key);
+            self.cached = cache.find(key);
         }
         self.operands.push(operand);
         self.uncommitted += usize::from(!is_committed);
-        self.cached.as_ref().is_some_and(|merged| merged.seq == operand.seq && merged.step_for(&lens.expiry).is_some())
+        self.cached
+            .as_ref()
+            .is_some_and(|merged| merged.seq == operand.seq && merged.step_for(&read_point.expiry).is_some())
     }
 
     /// Sets `out` to the key's value, and has the cache keep that if it took much work.
-    pub(crate) fn merge(
+    pub fn merge(
         &self,
-        view: &SuperVersion,
+        MergeContext { tree, operator, cache }: MergeContext<'_>,
         key: &[u8],
-        lens: &Lens,
+        read_point: &ReadPoint,
         base: Base<'_>,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let (operator, count) = (view.require_operator()?, self.operands.len());
+        let count = self.operands.len();
         let (value, operands) = match (base, &self.cached) {
             (Base::Cached, Some(merged)) => {
-                let step = merged.step_for(&lens.expiry).map(|step| &step.bytes[..]);
+                let step = merged.step_for(&read_point.expiry).map(|step| &step.bytes[..]);
                 (step, merged.operands_with(&self.operands, 0..count - 1))
             }
             (Base::Value(version), _) => (Some(version.value), self.operands.oldest_first(0..count)),
@@ -178,10 +196,10 @@ impl OperandChain {
         apply(&operands, out)?;
         let is_long = count - self.uncommitted >= OPERANDS_MIN.max(out.len() / VALUE_BYTES_PER_OPERAND_MAX);
         // A compaction gives many old versions the number of the last change of TTL, so that identifies none of them.
-        if is_long && self.operands.get(self.uncommitted).seq > view.tree.ttl().last_change() {
+        if is_long && self.operands.get(self.uncommitted).seq > tree.ttl().last_change() {
             let mut committed = out.clone();
             if self.uncommitted == 0 || apply(&operands[..operands.len() - self.uncommitted], &mut committed).is_ok() {
-                view.merge_cache.keep(MergeInput { operator, key, expiry: &lens.expiry, chain: self, base }, committed);
+                cache.keep(MergeInput { operator, key, expiry: &read_point.expiry, chain: self, base }, committed);
             }
         }
         Ok(())
@@ -189,12 +207,13 @@ impl OperandChain {
 }
 
 impl MergeCache {
-    pub(crate) fn new(memory: MemoryAccount) -> Self {
+    /// An empty cache, whose results count against `memory`.
+    pub fn new(memory: MemoryAccount) -> Self {
         Self { results: RwLock::default(), has_any: AtomicBool::new(false), memory }
     }
 
     /// An empty cache under the same budget.
-    pub(crate) fn emptied(&self) -> Arc<Self> {
+    pub fn emptied(&self) -> Arc<Self> {
         Arc::new(Self::new(self.memory.clone()))
     }
 

@@ -1,13 +1,13 @@
 //! What a version means to a reader. Gets, cursors, flushes and compactions all ask here.
 
-use ebbdb_base::{Error, Expiry, Kind, Result, SeqNo, Stamp, Timestamp, TtlHistory, Version};
+use ebbdb_base::{Error, Expiry, InternalEntry, Kind, Result, SeqNo, Stamp, Timestamp, TtlHistory};
 use smallvec::SmallVec;
 
 use crate::MergeOperator;
 
 /// One reader's view of a family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lens {
+pub struct ReadPoint {
     /// The last write that it sees.
     pub seq: SeqNo,
     /// What has expired for it.
@@ -16,7 +16,7 @@ pub struct Lens {
 
 /// What a version means, given that no newer one has settled the key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Visibility {
     /// Nothing: it is too new, or an expired operand. Look at the next older one.
     Skip,
     /// It is an operand. Keep it, and look at the next older one.
@@ -27,7 +27,7 @@ pub enum Verdict {
     Absent,
 }
 
-impl Lens {
+impl ReadPoint {
     /// The view at `seq` and `now`.
     #[inline]
     pub fn new(ttl: &TtlHistory, seq: SeqNo, now: Timestamp) -> Self {
@@ -36,18 +36,18 @@ impl Lens {
 
     /// Judges a version of a key over which the newest visible range tombstone is `deleted_below`.
     #[inline(always)]
-    pub fn judge(&self, version: &Version<'_>, deleted_below: SeqNo) -> Verdict {
+    pub fn judge(&self, version: &InternalEntry<'_>, deleted_below: SeqNo) -> Visibility {
         if version.seq > self.seq {
-            return Verdict::Skip;
+            return Visibility::Skip;
         }
         if version.seq < deleted_below {
-            return Verdict::Absent;
+            return Visibility::Absent;
         }
         match (version.kind, self.expiry.has_expired(version.stamp, version.seq)) {
-            (Kind::Put, false) => Verdict::Value,
-            (Kind::Merge, false) => Verdict::Operand,
-            (Kind::Merge, true) => Verdict::Skip,
-            (Kind::Put | Kind::Delete, _) => Verdict::Absent,
+            (Kind::Put, false) => Visibility::Value,
+            (Kind::Merge, false) => Visibility::Operand,
+            (Kind::Merge, true) => Visibility::Skip,
+            (Kind::Put | Kind::Delete, _) => Visibility::Absent,
         }
     }
 }
@@ -62,18 +62,19 @@ pub struct Readers {
 }
 
 impl Readers {
-    /// A lens for each snapshot, oldest first, and last one for all future readers.
-    pub fn lenses(&self, ttl: &TtlHistory) -> Vec<Lens> {
+    /// A read point for each snapshot, oldest first, and last one for all future readers.
+    pub fn lenses(&self, ttl: &TtlHistory) -> Vec<ReadPoint> {
         let readers = self.snapshots.iter().copied().chain([(SeqNo::MAX, self.durable_time)]);
-        let mut lenses: Vec<_> = readers.map(|(seq, time)| Lens::new(ttl, seq, time.min(self.durable_time))).collect();
-        lenses.dedup_by_key(|lens| lens.seq);
+        let mut lenses: Vec<_> =
+            readers.map(|(seq, time)| ReadPoint::new(ttl, seq, time.min(self.durable_time))).collect();
+        lenses.dedup_by_key(|read_point| read_point.seq);
         lenses
     }
 
     /// The first of [`lenses`](Self::lenses).
-    pub fn oldest(&self, ttl: &TtlHistory) -> Lens {
+    pub fn oldest(&self, ttl: &TtlHistory) -> ReadPoint {
         let (seq, time) = self.snapshots.first().copied().unwrap_or((SeqNo::MAX, self.durable_time));
-        Lens::new(ttl, seq, time.min(self.durable_time))
+        ReadPoint::new(ttl, seq, time.min(self.durable_time))
     }
 }
 
@@ -118,16 +119,16 @@ impl Operands {
     }
 
     /// Adds one that is older than the others.
-    pub fn push(&mut self, operand: &Version<'_>) {
+    pub fn push(&mut self, operand: &InternalEntry<'_>) {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(operand.value);
         self.items.push(Item { start, end: self.bytes.len(), seq: operand.seq, stamp: operand.stamp });
     }
 
     /// The one at `position`, counting from the newest.
-    pub fn get(&self, position: usize) -> Version<'_> {
+    pub fn get(&self, position: usize) -> InternalEntry<'_> {
         let Item { start, end, seq, stamp } = self.items[position];
-        Version { seq, kind: Kind::Merge, stamp, value: &self.bytes[start..end] }
+        InternalEntry { seq, kind: Kind::Merge, stamp, value: &self.bytes[start..end] }
     }
 
     /// The bytes of those at `positions`, oldest first, as operators take them.

@@ -11,7 +11,7 @@ use ebbdb_base::{Expiry, FamilyId, SeqNo, Stamp, TableId};
 use ebbdb_compaction::usage;
 use ebbdb_manifest::{Catalog, FamilyRecord, RunId, RunRecord, TableEntry, Tier};
 use ebbdb_sst::Table;
-use ebbdb_tree::{Run, Slice, Tree};
+use ebbdb_tree::{Run, Tree, VirtualTable};
 
 /// A restore fetches at most this much for each live byte, unless the real tree is larger still. It leaves room under
 /// two for the error in the estimate of what is live.
@@ -22,7 +22,7 @@ const RUNS_MAX: usize = 160;
 const UNPINNED_FLUSHES_MAX: usize = 8;
 
 /// The database as of a barrier.
-pub struct Cut {
+pub struct CheckpointVersion {
     /// How many edits had been installed.
     pub edit: u64,
     /// With the barrier's sequence number, times and families.
@@ -33,7 +33,7 @@ pub struct Cut {
 
 /// The tables chosen for a checkpoint.
 pub struct Selection {
-    /// The cut's catalog, with the chosen runs.
+    /// The version's catalog, with the chosen runs.
     pub catalog: Catalog,
     /// Those of the tables that are not stored yet. Their files stay while these are held.
     pub pinned: BTreeMap<TableId, Arc<Table>>,
@@ -41,16 +41,19 @@ pub struct Selection {
 
 impl Selection {
     /// The real trees, with nothing reused.
-    pub fn whole(cut: &Cut) -> Self {
-        let tables =
-            cut.trees.iter().flat_map(|tree| tree.slices()).map(|slice| (slice.table().id(), slice.table().clone()));
-        Self { catalog: cut.catalog.clone(), pinned: tables.collect() }
+    pub fn whole(version: &CheckpointVersion) -> Self {
+        let tables = version
+            .trees
+            .iter()
+            .flat_map(|tree| tree.virtual_tables())
+            .map(|virtual_table| (virtual_table.table().id(), virtual_table.table().clone()));
+        Self { catalog: version.catalog.clone(), pinned: tables.collect() }
     }
 }
 
 /// The chains of a database's families.
 #[derive(Default)]
-pub struct Lineage {
+pub struct Chains {
     chains: BTreeMap<FamilyId, Chain>,
     checkpointers: usize,
 }
@@ -59,42 +62,42 @@ struct Chain {
     /// The edit as of which its base is.
     since: u64,
     /// Newest first: the additions, and then the base.
-    links: Vec<Link>,
+    chain_runs: Vec<ChainRun>,
     /// Whether flushed tables stay on the disk for the next checkpoint, even if compaction replaces them.
     is_pinning: bool,
 }
 
 #[derive(Clone)]
-struct Link {
+struct ChainRun {
     edit: u64,
     tier: Tier,
-    tables: Vec<Held>,
+    tables: Vec<ChainTable>,
 }
 
 /// A table that may be gone from the local disk, once it is stored.
 #[derive(Clone)]
-struct Held {
+struct ChainTable {
     entry: TableEntry,
     last_stamps: Vec<Stamp>,
     table: Weak<Table>,
     pin: Option<Arc<Table>>,
 }
 
-impl Held {
+impl ChainTable {
     fn has_nothing_live(&self, expiry: &Expiry) -> bool {
         self.last_stamps.iter().all(|&stamp| expiry.has_expired(stamp, self.entry.seqs.1))
     }
 }
 
-impl Link {
+impl ChainRun {
     fn new(edit: u64, run: &Run, is_pinned: bool) -> Self {
-        let held = |slice: &Slice| Held {
-            entry: slice.entry().clone(),
-            last_stamps: slice.last_stamps().collect(),
-            table: Arc::downgrade(slice.table()),
-            pin: is_pinned.then(|| slice.table().clone()),
+        let held = |virtual_table: &VirtualTable| ChainTable {
+            entry: virtual_table.entry().clone(),
+            last_stamps: virtual_table.last_stamps().collect(),
+            table: Arc::downgrade(virtual_table.table()),
+            pin: is_pinned.then(|| virtual_table.table().clone()),
         };
-        Self { edit, tier: run.tier(), tables: run.slices().iter().map(held).collect() }
+        Self { edit, tier: run.tier(), tables: run.virtual_tables().iter().map(held).collect() }
     }
 
     fn all_of(edit: u64, tree: &Tree) -> Vec<Self> {
@@ -102,18 +105,22 @@ impl Link {
     }
 }
 
-fn tables(links: &[Link]) -> impl Iterator<Item = &Held> {
-    links.iter().flat_map(|link| &link.tables)
+fn tables(chain_runs: &[ChainRun]) -> impl Iterator<Item = &ChainTable> {
+    chain_runs.iter().flat_map(|chain_run| &chain_run.tables)
 }
 
-fn unpin(links: &mut [Link], is_free: impl Fn(&Held) -> bool) {
-    links.iter_mut().flat_map(|link| &mut link.tables).filter(|held| is_free(held)).for_each(|held| held.pin = None);
+fn unpin(chain_runs: &mut [ChainRun], is_free: impl Fn(&ChainTable) -> bool) {
+    chain_runs
+        .iter_mut()
+        .flat_map(|chain_run| &mut chain_run.tables)
+        .filter(|held| is_free(held))
+        .for_each(|held| held.pin = None);
 }
 
 /// The size of the distinct files that `counts`.
-fn file_bytes(links: &[Link], counts: impl Fn(TableId) -> bool) -> u64 {
+fn file_bytes(chain_runs: &[ChainRun], counts: impl Fn(TableId) -> bool) -> u64 {
     let mut seen = HashSet::new();
-    tables(links)
+    tables(chain_runs)
         .map(|held| held.entry.file)
         .filter(|file| counts(file.id) && seen.insert(file.id))
         .map(|file| file.size)
@@ -121,20 +128,20 @@ fn file_bytes(links: &[Link], counts: impl Fn(TableId) -> bool) -> u64 {
 }
 
 /// Leaves out the expired tables at the old end, which have nothing to hide.
-fn trim_expired(links: &mut Vec<Link>, expiry: &Expiry) {
-    while let Some(oldest) = links.last_mut() {
+fn trim_expired(chain_runs: &mut Vec<ChainRun>, expiry: &Expiry) {
+    while let Some(oldest) = chain_runs.last_mut() {
         oldest.tables.retain(|held| !held.has_nothing_live(expiry));
         if !oldest.tables.is_empty() {
             return;
         }
-        links.pop();
+        chain_runs.pop();
     }
 }
 
-impl Lineage {
+impl Chains {
     /// Starts a family's chain over from its real tree: at open, and after a change that no flush describes.
     pub fn reset(&mut self, edit: u64, tree: &Tree) {
-        self.chains.insert(tree.id, Chain { since: edit, links: Link::all_of(edit, tree), is_pinning: false });
+        self.chains.insert(tree.id, Chain { since: edit, chain_runs: ChainRun::all_of(edit, tree), is_pinning: false });
     }
 
     /// Forgets a dropped family.
@@ -145,9 +152,10 @@ impl Lineage {
     /// Takes note that a flush or a bulk load has put the newest `count` runs on `tree`.
     pub fn add_runs(&mut self, edit: u64, tree: &Tree, count: usize) {
         let Some(chain) = self.chains.get_mut(&tree.id) else { return };
-        chain.links.splice(..0, tree.runs[..count].iter().map(|run| Link::new(edit, run, chain.is_pinning)));
-        let additions = chain.links.iter().take_while(|link| link.edit > chain.since).count();
-        let pinned: u64 = tables(&chain.links).filter(|held| held.pin.is_some()).map(|held| held.entry.file.size).sum();
+        chain.chain_runs.splice(..0, tree.runs[..count].iter().map(|run| ChainRun::new(edit, run, chain.is_pinning)));
+        let additions = chain.chain_runs.iter().take_while(|chain_run| chain_run.edit > chain.since).count();
+        let pinned: u64 =
+            tables(&chain.chain_runs).filter(|held| held.pin.is_some()).map(|held| held.entry.file.size).sum();
         // Past these, uploading the real tree is cheaper than the disk that the chain holds.
         if additions > if chain.is_pinning { RUNS_MAX } else { UNPINNED_FLUSHES_MAX } || pinned > tree.file_bytes() {
             self.reset(edit, tree);
@@ -157,7 +165,7 @@ impl Lineage {
     /// Lets go of a family's pinned tables in which everything has expired, so that they leave the disk.
     pub fn release_expired(&mut self, family: FamilyId, expiry: &Expiry) {
         if let Some(chain) = self.chains.get_mut(&family) {
-            unpin(&mut chain.links, |held| !held.last_stamps.is_empty() && held.has_nothing_live(expiry));
+            unpin(&mut chain.chain_runs, |held| !held.last_stamps.is_empty() && held.has_nothing_live(expiry));
         }
     }
 
@@ -176,55 +184,56 @@ impl Lineage {
         }
         for chain in self.chains.values_mut() {
             chain.is_pinning = false;
-            unpin(&mut chain.links, |_| true);
+            unpin(&mut chain.chain_runs, |_| true);
         }
     }
 
     /// Every table that the next checkpoint could use.
     pub fn table_ids(&self) -> HashSet<TableId> {
-        self.chains.values().flat_map(|chain| tables(&chain.links)).map(|held| held.entry.file.id).collect()
+        self.chains.values().flat_map(|chain| tables(&chain.chain_runs)).map(|held| held.entry.file.id).collect()
     }
 
     /// Chooses, for each family, between its chain and its real tree. Later chains build on the choice.
-    pub fn select(&mut self, cut: &Cut, is_stored: &dyn Fn(TableId) -> bool) -> Selection {
+    pub fn select(&mut self, version: &CheckpointVersion, is_stored: &dyn Fn(TableId) -> bool) -> Selection {
         let mut selection =
-            Selection { catalog: Catalog { next_run: 0, ..cut.catalog.clone() }, pinned: BTreeMap::new() };
-        for tree in &cut.trees {
-            let record = &cut.catalog.families[&tree.id];
-            let expiry = record.ttl.expiry(SeqNo::MAX, cut.catalog.time);
-            let chain = self.chains.get_mut(&tree.id).filter(|chain| chain.since <= cut.edit);
-            let later =
-                chain.as_ref().map_or(0, |chain| chain.links.iter().take_while(|link| link.edit > cut.edit).count());
+            Selection { catalog: Catalog { next_run: 0, ..version.catalog.clone() }, pinned: BTreeMap::new() };
+        for tree in &version.trees {
+            let record = &version.catalog.families[&tree.id];
+            let expiry = record.ttl.expiry(SeqNo::MAX, version.catalog.time);
+            let chain = self.chains.get_mut(&tree.id).filter(|chain| chain.since <= version.edit);
+            let later = chain.as_ref().map_or(0, |chain| {
+                chain.chain_runs.iter().take_while(|chain_run| chain_run.edit > version.edit).count()
+            });
 
-            let mut real = Link::all_of(cut.edit, tree);
+            let mut real = ChainRun::all_of(version.edit, tree);
             trim_expired(&mut real, &expiry);
             let chained = chain.as_ref().and_then(|chain| {
-                let mut links = chain.links[later..].to_vec();
-                trim_expired(&mut links, &expiry);
+                let mut chain_runs = chain.chain_runs[later..].to_vec();
+                trim_expired(&mut chain_runs, &expiry);
                 let live_bytes = usage(tree, &expiry).live_bytes;
-                is_better(&links, &real, live_bytes, is_stored).then_some(links)
+                is_better(&chain_runs, &real, live_bytes, is_stored).then_some(chain_runs)
             });
-            let (mut links, pinned) = (chained.into_iter().chain([real]))
-                .find_map(|links| pin_unstored(&links, is_stored).map(|pinned| (links, pinned)))
+            let (mut chain_runs, pinned) = (chained.into_iter().chain([real]))
+                .find_map(|chain_runs| pin_unstored(&chain_runs, is_stored).map(|pinned| (chain_runs, pinned)))
                 .expect("the cut holds the real tree's tables");
 
             selection.pinned.extend(pinned);
-            let runs = links.iter().zip(selection.catalog.next_run..).map(|(link, id)| {
-                let tables = link.tables.iter().map(|held| held.entry.clone()).collect();
+            let runs = chain_runs.iter().zip(selection.catalog.next_run..).map(|(chain_run, id)| {
+                let tables = chain_run.tables.iter().map(|held| held.entry.clone()).collect();
                 Arc::new(RunRecord {
                     id: RunId(id),
-                    tier: if link.tier == Tier::Level { Tier::Level } else { Tier::Fresh },
+                    tier: if chain_run.tier == Tier::Level { Tier::Level } else { Tier::L0 },
                     tables,
                 })
             });
             let record = FamilyRecord { runs: runs.collect(), ..FamilyRecord::clone(record) };
-            selection.catalog.next_run += links.len() as u64;
+            selection.catalog.next_run += chain_runs.len() as u64;
             selection.catalog.families.insert(tree.id, Arc::new(record));
             if let Some(chain) = chain {
                 // The selection holds them now.
-                unpin(&mut links, |_| true);
-                (chain.since, chain.is_pinning) = (cut.edit, true);
-                chain.links.splice(later.., links);
+                unpin(&mut chain_runs, |_| true);
+                (chain.since, chain.is_pinning) = (version.edit, true);
+                chain.chain_runs.splice(later.., chain_runs);
             } else if let Some(chain) = self.chains.get_mut(&tree.id) {
                 chain.is_pinning = true;
             }
@@ -233,7 +242,7 @@ impl Lineage {
     }
 }
 
-fn is_better(chain: &[Link], real: &[Link], live_bytes: u64, is_stored: &dyn Fn(TableId) -> bool) -> bool {
+fn is_better(chain: &[ChainRun], real: &[ChainRun], live_bytes: u64, is_stored: &dyn Fn(TableId) -> bool) -> bool {
     let restored_max = (live_bytes as f64 * RESTORED_PER_LIVE_BYTE_MAX) as u64;
     chain.len() <= RUNS_MAX
         && file_bytes(chain, |_| true) <= restored_max.max(file_bytes(real, |_| true))
@@ -241,7 +250,7 @@ fn is_better(chain: &[Link], real: &[Link], live_bytes: u64, is_stored: &dyn Fn(
 }
 
 /// `None` if a table is neither stored nor still on the disk.
-fn pin_unstored(links: &[Link], is_stored: &dyn Fn(TableId) -> bool) -> Option<Vec<(TableId, Arc<Table>)>> {
-    let unstored = tables(links).filter(|held| !is_stored(held.entry.file.id));
+fn pin_unstored(chain_runs: &[ChainRun], is_stored: &dyn Fn(TableId) -> bool) -> Option<Vec<(TableId, Arc<Table>)>> {
+    let unstored = tables(chain_runs).filter(|held| !is_stored(held.entry.file.id));
     unstored.map(|held| Some((held.entry.file.id, held.table.upgrade()?))).collect()
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ebbdb_base::{Cursor, Direction, Edge, EdgeRef, KeyHash, SeqNo, Version};
+use ebbdb_base::{Cursor, Direction, Edge, EdgeRef, InternalEntry, KeyHash, SeqNo};
 use ebbdb_memtable::{Memtable, MemtableCursor};
 
 /// An uncommitted batch's writes to one family, as of some moment. The batch numbers them itself.
 #[derive(Clone)]
-pub(crate) struct Layer {
+pub(crate) struct BatchView {
     pub(crate) table: Arc<Memtable>,
     /// Later writes are not seen.
     pub(crate) through: SeqNo,
@@ -16,10 +16,10 @@ pub(crate) struct Layer {
     pub(crate) undone: Option<Arc<Vec<Range<SeqNo>>>>,
 }
 
-impl Layer {
+impl BatchView {
     /// Gives a version the number of the last write that `reader` sees, or one that no reader does.
-    pub(super) fn adjust<'a>(&self, version: Version<'a>, reader: SeqNo) -> Version<'a> {
-        Version { seq: if self.shows(version.seq) { reader } else { SeqNo::MAX }, ..version }
+    pub(super) fn adjust<'a>(&self, version: InternalEntry<'a>, reader: SeqNo) -> InternalEntry<'a> {
+        InternalEntry { seq: if self.shows(version.seq) { reader } else { SeqNo::MAX }, ..version }
     }
 
     fn shows(&self, seq: SeqNo) -> bool {
@@ -37,7 +37,7 @@ impl Layer {
     }
 
     /// The writes to `key`, newest first.
-    pub(super) fn versions(&self, key: &[u8], hash: KeyHash) -> impl Iterator<Item = Version<'_>> + use<'_> {
+    pub(super) fn versions(&self, key: &[u8], hash: KeyHash) -> impl Iterator<Item = InternalEntry<'_>> + use<'_> {
         let mut versions = self.table.versions(key, hash);
         std::iter::from_fn(move || {
             loop {

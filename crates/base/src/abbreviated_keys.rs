@@ -24,13 +24,13 @@ pub fn partition_point(positions: Range<usize>, mut is_before: impl FnMut(usize)
 ///
 /// Under a custom comparator bytes say nothing of order, and every key is a candidate.
 #[derive(Clone, Debug, Default)]
-pub struct Heads {
+pub struct AbbreviatedKeys {
     prefix: Vec<u8>,
     heads: Vec<u64>,
     bytewise: bool,
 }
 
-impl Heads {
+impl AbbreviatedKeys {
     /// The heads of `count` sorted keys.
     pub fn new<'k>(order: &KeyOrder, count: usize, key_at: impl Fn(usize) -> &'k [u8]) -> Self {
         if !order.is_bytewise() || count == 0 {

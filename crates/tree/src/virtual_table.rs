@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use ebbdb_base::{
-    Direction, Expiry, KeyOrder, Kind, RangeDelete, RangeDeleteList, Result, SeqNo, Span, Stamp, Timestamp, Version,
+    Direction, Expiry, InternalEntry, KeyOrder, Kind, RangeDelete, RangeDeleteList, Result, SeqNo, Span, Stamp,
+    Timestamp,
 };
 use ebbdb_manifest::{ExpiryFloor, TableEntry};
-use ebbdb_sst::{Summary, Table, TableFile, TableReader};
+use ebbdb_sst::{Table, TableFile, TableProperties, TableReader};
 
 const EXPIRED: Stamp = Stamp::Deadline(Timestamp::ZERO);
 
@@ -16,14 +17,14 @@ fn overridden(time: Option<Timestamp>) -> Stamp {
 
 /// The visible part of a table.
 #[derive(Clone)]
-pub struct Slice {
+pub struct VirtualTable {
     table: Arc<Table>,
     is_clipped: bool,
     has_overrides: bool,
     entry: TableEntry,
 }
 
-impl Slice {
+impl VirtualTable {
     /// Joins an entry to its table.
     pub fn new(mut entry: TableEntry, table: Arc<Table>) -> Self {
         // Pickers add and multiply these, which is safe only for sizes that files can have.
@@ -31,16 +32,16 @@ impl Slice {
         let has_overrides = entry.seq_override.is_some()
             || !entry.time_overrides.is_empty()
             || entry.expiry_floor != ExpiryFloor::default();
-        Self { is_clipped: entry.span != table.summary().span, has_overrides, table, entry }
+        Self { is_clipped: entry.span != table.properties().span, has_overrides, table, entry }
     }
 
     /// All of a table, as it was written.
     pub fn whole(file: TableFile, table: Arc<Table>) -> Self {
         let entry = TableEntry {
             file,
-            span: table.summary().span.clone(),
+            span: table.properties().span.clone(),
             visible_bytes: file.size,
-            seqs: table.summary().seqs,
+            seqs: table.properties().seqs,
             seq_override: None,
             time_overrides: Vec::new(),
             expiry_floor: ExpiryFloor::default(),
@@ -62,8 +63,8 @@ impl Slice {
 
     /// What the whole table holds.
     #[inline]
-    pub fn summary(&self) -> &Summary {
-        self.table.summary()
+    pub fn properties(&self) -> &TableProperties {
+        self.table.properties()
     }
 
     /// The keys that count.
@@ -116,20 +117,20 @@ impl Slice {
         }
     }
 
-    /// The entry for a part of this slice.
+    /// The entry for a part of this virtual table.
     pub fn narrowed(&self, span: Span) -> Result<TableEntry> {
         Ok(TableEntry { visible_bytes: self.table.bytes_in(&span)?, span, ..self.entry.clone() })
     }
 
     /// A version from the table, as readers must see it.
     #[inline(always)]
-    pub fn adjust<'a>(&self, version: Version<'a>) -> Version<'a> {
+    pub fn adjust<'a>(&self, version: InternalEntry<'a>) -> InternalEntry<'a> {
         if !self.has_overrides {
             return version;
         }
         let seq = self.entry.seq_override.unwrap_or(version.seq);
         let stamp = if version.kind == Kind::Delete { version.stamp } else { self.adjust_stamp(version.stamp, seq) };
-        Version { seq, stamp, ..version }
+        InternalEntry { seq, stamp, ..version }
     }
 
     /// A stamp from the table, as readers must see it.
@@ -149,10 +150,13 @@ impl Slice {
 
     /// For each kind of time that the table's values and operands have, the stamps that may expire last.
     pub fn last_stamps(&self) -> impl Iterator<Item = Stamp> + use<'_> {
-        let summary = self.summary();
-        let timeless = (summary.timeless > 0).then_some(Stamp::Timeless);
-        let stamps =
-            [timeless, summary.written.latest().map(Stamp::Written), summary.deadlines.latest().map(Stamp::Deadline)];
+        let properties = self.properties();
+        let timeless = (properties.timeless > 0).then_some(Stamp::Timeless);
+        let stamps = [
+            timeless,
+            properties.written.latest().map(Stamp::Written),
+            properties.deadlines.latest().map(Stamp::Deadline),
+        ];
         // After a rescale, older timeless entries may count from a source's time that is ahead of the database's.
         let given = self.entry.time_overrides.iter().filter(move |_| timeless.is_some());
         let stamps = stamps.into_iter().flatten().map(|stamp| self.adjust_stamp(stamp, self.entry.seqs.1));
@@ -171,7 +175,7 @@ impl Slice {
         order: &'a KeyOrder,
     ) -> impl Iterator<Item = RangeDelete> + use<'a> {
         let within = self.span().intersection(span, order);
-        let deletes = &self.summary().range_deletes;
+        let deletes = &self.properties().range_deletes;
         (0..deletes.len()).filter_map(move |position| {
             let (within, [start, end]) = (within.as_ref()?, deletes.edges(position));
             let start = Direction::Forward.further(start, within.start.borrowed(), order);
