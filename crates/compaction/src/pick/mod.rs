@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use ebbdb_base::{Span, Stamp, Timestamp};
 use ebbdb_manifest::{RunId, Style, Tier};
+use ebbdb_tree::ReadPoint;
 use ebbdb_tree::{Run, Tree, VirtualTable};
 
 pub(crate) use self::fifo::keeps_runs_apart;
 pub use self::policy::Policy;
 pub use self::reclaim::{rescue, room_to_rescue};
 use crate::{Method, Plan, Trigger};
-use ebbdb_tree::ReadPoint;
 
 /// All that a pick depends on beside the tree.
 #[derive(Clone, Copy, Debug)]

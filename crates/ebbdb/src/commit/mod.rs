@@ -15,6 +15,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use ebbdb_base::{Charge, Error, ErrorKind, FamilyId, Result, SeqNo, Stall, Timestamp};
+use ebbdb_executor::{Lane, Next};
+use ebbdb_locks::LockTable;
 use ebbdb_wal::CommitRecord;
 use ebbdb_wal::batch::{Header, Op};
 use parking_lot::{Mutex, MutexGuard};
@@ -30,8 +32,6 @@ use crate::options::Durability;
 use crate::resources::Tenant;
 use crate::sealed::{Generation, GenerationNo, SealPolicy, SealedLog, SealedQueue};
 use crate::versions::{BarrierSlot, Families};
-use ebbdb_executor::{Lane, Next};
-use ebbdb_locks::LockTable;
 
 /// An ordinary commit holds the lock for far less than this.
 const BRIEF_WAIT: Duration = Duration::from_millis(5);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ebbdb_base::{Env, Error, ErrorKind, Result, cores};
 use ebbdb_compaction::{JobContext, Parallelism};
+use ebbdb_executor::Background;
 use ebbdb_ratelimit::{Priority, ThrottledFs};
 use ebbdb_sst::TableDir;
 use ebbdb_tree::Tree;
@@ -17,7 +18,6 @@ use crate::events::Recorder;
 use crate::options::Tuning;
 use crate::resources::SharedResources;
 use crate::time::Timeline;
-use ebbdb_executor::Background;
 
 pub(crate) struct Context {
     pub(crate) dir: Arc<TableDir>,

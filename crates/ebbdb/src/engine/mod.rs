@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ebbdb_base::{DirLock, Result};
+use ebbdb_executor::{Lane, Next, Worker};
 use parking_lot::Mutex;
 
 pub(crate) use self::open::{Config, Mode, open};
@@ -26,7 +27,6 @@ use crate::upkeep::Upkeep;
 use crate::versions::VersionSet;
 use crate::warmer::Warmer;
 use crate::write::WriteController;
-use ebbdb_executor::{Lane, Next, Worker};
 
 pub(crate) struct Engine {
     pub(crate) context: Arc<Context>,

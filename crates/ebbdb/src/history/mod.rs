@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use ebbdb_base::codec::{Decoder, Encode};
 use ebbdb_base::{DbId, Env, FamilyId, Result, SeqNo, Stall, Timestamp};
+use ebbdb_directory::HISTORY;
 
 pub(crate) use self::sampler::{Sampler, median_upload_time};
-use ebbdb_directory::HISTORY;
 
 const SAMPLES_MAX: usize = 64;
 const SAMPLE_AGE_MAX: Duration = Duration::from_hours(35 * 24);

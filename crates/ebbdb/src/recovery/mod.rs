@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use ebbdb_base::{Error, Result, SeqNo, TableId};
+use ebbdb_directory::{Directory, log_number_in, log_path};
 use ebbdb_manifest::{Catalog, FamilyRecord, MANIFEST, MANIFEST_NAME, ManifestEnd};
 use ebbdb_sst::{Table, TableDir};
 use ebbdb_tree::Tree;
@@ -20,7 +21,6 @@ use crate::family::{FamilyFactory, FamilyState};
 use crate::options::{Registry, Tuning};
 use crate::resources::SharedResources;
 use crate::time::Timeline;
-use ebbdb_directory::{Directory, log_number_in, log_path};
 
 /// Each try opens only the files that are new since the last, so a reader catches up with any writer in a few.
 const TRIES_BESIDE_A_WRITER: usize = 1000;

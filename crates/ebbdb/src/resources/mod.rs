@@ -6,12 +6,12 @@ mod write_buffers;
 use std::sync::{Arc, Weak};
 
 use ebbdb_base::{Clock, Result};
+use ebbdb_executor::ThreadSettings;
 use ebbdb_ratelimit::RateLimiter;
 use parking_lot::Mutex;
 
 pub(crate) use self::budget::{MemoryBudget, check_memory};
 pub(crate) use self::write_buffers::{ByteCost, WriteBuffers};
-use ebbdb_executor::ThreadSettings;
 
 /// A database, as the others that share its resources see it.
 pub(crate) trait Tenant: Send + Sync {

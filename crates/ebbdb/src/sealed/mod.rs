@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
 use ebbdb_base::{Charge, ErrorKind, FamilyId, Result, SeqNo, Timestamp};
+use ebbdb_executor::{Attempt, Lane, Next, Retry};
 use ebbdb_manifest::Retirement;
 use ebbdb_memtable::Memtable;
 use parking_lot::Mutex;
@@ -18,7 +19,6 @@ pub(crate) use self::policy::{SealPolicy, seal_for_budget};
 use crate::context::Context;
 use crate::family::FamilyState;
 use crate::versions::BarrierSlot;
-use ebbdb_executor::{Attempt, Lane, Next, Retry};
 
 /// Counts the generations sealed since the database was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Bytes, Conflict, Error, KeyHash, Kind, Result, SeqNo, Stamp, check_sizes};
+use ebbdb_locks::{Lock, LockSet, LockWait};
 use ebbdb_wal::batch::{Mark, Op};
 use smallvec::SmallVec;
 
@@ -19,7 +20,6 @@ use crate::family::FamilyState;
 use crate::indexed_batch::IndexedBatch;
 use crate::options::Durability;
 use crate::read::has_changed;
-use ebbdb_locks::{Lock, LockSet, LockWait};
 
 const TRIES_MAX: u32 = 100;
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use ebbdb_base::{DbId, Error, ErrorKind, FamilyId, Result, SeqNo, TableId};
 use ebbdb_compaction::NewTable;
+use ebbdb_directory::{Purpose, log_path};
 use ebbdb_manifest::{Catalog, Change, Edit, ManifestWriter, TimeSource};
 use ebbdb_memtable::Memtable;
 use ebbdb_sst::Table;
@@ -22,7 +23,6 @@ use crate::context::Context;
 use crate::family::{FamilyFactory, FamilyState, SuperVersion};
 use crate::files::LiveFiles;
 use crate::options::Registry;
-use ebbdb_directory::{Purpose, log_path};
 
 pub(crate) struct VersionSet {
     context: Arc<Context>,
