@@ -128,7 +128,7 @@ impl CommitPipeline {
     }
 
     /// Makes the commit, or says what it must wait for. A logged commit comes with its `record`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit<'a>(
         &self,
         request: &WriteRequest<'_, impl Iterator<Item = Op<'a>> + Clone>,

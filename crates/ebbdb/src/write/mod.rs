@@ -28,7 +28,7 @@ use crate::sealed::{SealPolicy, SealedQueue, seal_for_budget};
 const KEPT_RECORD_BYTES_MAX: usize = 64 << 10;
 
 thread_local! {
-    static RECORD: Cell<CommitRecord> = Cell::default();
+    static RECORD: Cell<Option<Box<CommitRecord>>> = const { Cell::new(None) };
 }
 
 pub(crate) struct WriteController {
@@ -61,23 +61,34 @@ impl WriteController {
     #[inline]
     pub(crate) fn write<'a>(&self, request: &WriteRequest<'_, impl Iterator<Item = Op<'a>> + Clone>) -> Result<()> {
         let mut record = (request.options.durability != Durability::Unlogged).then(|| {
-            let mut record = RECORD.try_with(Cell::take).unwrap_or_default();
+            let mut record = RECORD.try_with(Cell::take).ok().flatten().unwrap_or_default();
             record.fill(|out| match request.encoded {
                 Some(encoded) => out.extend_from_slice(encoded),
                 None => request.ops.clone().for_each(|op| op.encode(out)),
             });
             record
         });
-        let is_known_full = self.sealed.is_disk_full() && request.only_deletes();
-        let receipt = match (!is_known_full).then(|| self.commit(request, record.as_mut(), Disk::HasRoom)) {
-            Some(Err(error)) if error.kind() == ErrorKind::NoSpace && request.only_deletes() => None,
-            receipt => receipt,
-        };
-        let receipt = receipt.unwrap_or_else(|| self.delete_on_full_disk(request, record.as_mut()));
+        let written = self.commit_and_finish(request, record.as_deref_mut());
         if let Some(record) = record.filter(|record| record.capacity() <= KEPT_RECORD_BYTES_MAX) {
-            _ = RECORD.try_with(|kept| kept.set(record));
+            _ = RECORD.try_with(|kept| kept.set(Some(record)));
         }
-        self.finish(receipt?, request.options)
+        written
+    }
+
+    #[inline(always)]
+    fn commit_and_finish<'a>(
+        &self,
+        request: &WriteRequest<'_, impl Iterator<Item = Op<'a>> + Clone>,
+        mut record: Option<&mut CommitRecord>,
+    ) -> Result<()> {
+        if !(self.sealed.is_disk_full() && request.only_deletes()) {
+            match self.commit(request, record.as_deref_mut(), Disk::HasRoom) {
+                Ok(receipt) => return self.finish(&receipt, request.options),
+                Err(error) if error.kind() == ErrorKind::NoSpace && request.only_deletes() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.finish(&self.delete_on_full_disk(request, record)?, request.options)
     }
 
     /// Creates the log now, so that the next logged commit does not have to.
@@ -88,7 +99,8 @@ impl WriteController {
         Ok(())
     }
 
-    #[inline]
+    /// Inlined, because copying a receipt from one frame to the next takes a tenth of a small commit's time.
+    #[inline(always)]
     fn commit<'a>(
         &self,
         request: &WriteRequest<'_, impl Iterator<Item = Op<'a>> + Clone>,
@@ -229,7 +241,7 @@ impl WriteController {
 
     /// Does what a commit leaves for after the commit lock.
     #[inline]
-    fn finish(&self, receipt: Receipt, options: WriteOptions) -> Result<()> {
+    fn finish(&self, receipt: &Receipt, options: WriteOptions) -> Result<()> {
         let Context { resources, background, recorder, .. } = &*self.context;
         if resources.memory.memtables.page_pool().has_new_orders() {
             background.wake(Lane::Preallocation);
@@ -248,7 +260,7 @@ impl WriteController {
             recorder.stalled(cause, pause);
             self.context.env().clock.sleep(pause);
         }
-        receipt.tail.map_or(Ok(()), |tail| tail.sync().map_err(|error| self.context.fail(error)))
+        receipt.tail.as_ref().map_or(Ok(()), |tail| tail.sync().map_err(|error| self.context.fail(error)))
     }
 
     /// How long a writer that has committed `bytes` should pause, and why.
