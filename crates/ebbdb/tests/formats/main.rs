@@ -77,6 +77,21 @@ fn each_database_holds_its_listing_and_takes_writes() -> Result<()> {
 }
 
 #[test]
+fn a_table_with_a_list_of_large_blocks_holds_its_entries() -> Result<()> {
+    let dir = copy_of("../format-1-large/db");
+    let db = builder().open_read_only(&dir)?;
+    assert_eq!(db.verify(|_| {})?.tables, 1);
+    let family = db.existing_family("default")?;
+    assert_eq!(listing::entries(&family)?.len(), 12);
+    for number in 0..12 {
+        let key = format!("{number:02}{}", "k".repeat(number % 2 * 2000));
+        let value = format!("{number:02} ").repeat(if number % 3 == 0 { 30_000 } else { 2 });
+        assert_eq!(family.get(key)?.as_deref(), Some(value.as_bytes()));
+    }
+    Ok(())
+}
+
+#[test]
 fn the_logs_give_back_their_commits_and_the_prepared_transaction_commits() -> Result<()> {
     let dir = copy_of("crashed");
     let db = builder().keep_logs(MINUTE, u64::MAX).open(&dir)?;
