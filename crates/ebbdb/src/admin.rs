@@ -187,7 +187,7 @@ impl Admin {
             edit.push(Change::Advance { seq: SeqNo(0), time: trusted, wall: Timestamp::ZERO });
         }
         let install = Install { frees_space: on_full_disk == OnFullDisk::GoesOn, ..Install::default() };
-        self.versions.install(install, |_| edit).map_err(|error| self.context.fail(error))?;
+        self.versions.install(install, |_| edit).map_err(|error| self.edit_failed(commits, error))?;
         exclusive.publish(seq, Timestamp::ZERO);
         commits.add_family(family)
     }
@@ -252,12 +252,8 @@ impl Admin {
             }
         }
         let install = Install { frees_space: true, ..Install::default() };
-        if let Err(error) = self.versions.install(install, |_| Edit::from(Change::DropFamily { family: family.id })) {
-            // The disk may hold the edit, by which a crash would take later commits to the family with it. The next
-            // log is named by an edit that settles this.
-            commits.seal();
-            return Err(self.context.fail(error));
-        }
+        let installed = self.versions.install(install, |_| Edit::from(Change::DropFamily { family: family.id }));
+        installed.map_err(|error| self.edit_failed(&mut commits, error))?;
         commits.remove_family(family.id);
         self.sealed.reconsider();
         self.compactor.check(&family);
@@ -290,7 +286,7 @@ impl Admin {
             }
             edit
         });
-        installed.map_err(|error| self.context.fail(error))?;
+        installed.map_err(|error| self.edit_failed(&mut commits, error))?;
         exclusive.publish(seq, Timestamp::ZERO);
         drop(commits);
         for (family, entries) in loads {
@@ -300,6 +296,13 @@ impl Admin {
             self.compactor.check(&family);
         }
         Ok(())
+    }
+
+    /// The disk may hold an edit that failed, and a crash would then apply it under later commits: a dropped family would
+    /// take them with it. So no commit is logged until another edit has replaced that one. Returns the error.
+    fn edit_failed(&self, commits: &mut CommitLock<'_>, error: Error) -> Error {
+        commits.seal_and_give_up_next_log();
+        self.context.fail(error)
     }
 
     /// Takes the commit lock with every earlier commit in the tables.

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use ebbdb::{Db, DbBuilder, Durability, ErrorKind, Family, Reader, Result};
-use ebbdb_testkit::{Failure, Fault, OpKind, World};
+use ebbdb_testkit::{Crash, Failure, Fault, OpKind, World};
 
 use crate::support::*;
 
@@ -121,6 +121,36 @@ fn every_call_that_meets_a_full_disk_changes_nothing_and_can_be_repeated() -> Re
         call(&db, &data)?;
         assert_holds(&after_power_cut(&world)?, &entries(0..500));
     }
+    Ok(())
+}
+
+/// Each call's edit reaches the manifest, though its sync fails. The next log was made before that, so its first commit
+/// would write no edit of its own to replace the failed one.
+#[test]
+fn a_refused_change_does_not_come_true_in_a_crash_after_a_synced_commit() -> Result<()> {
+    let calls: [fn(&Db, &Family) -> Result<()>; 3] = [
+        |db, _| db.drop_family("data"),
+        |_, data| data.configure(plain().ttl(MINUTE)),
+        |_, data| data.loader().and_then(|mut loader| loader.put(key(0), "loaded").and_then(|()| loader.finish())),
+    ];
+    let mut kept = Vec::new();
+    for call in calls {
+        let world = World::new(4);
+        let (db, data) = create(stepped(&world), plain())?;
+        fill(&data, 0..100)?;
+        run_background(&db);
+        db.flush()?;
+        assert_eq!(files_of_kind(&world, "wal").len(), 1, "the next log is ready");
+
+        world.fs.inject(Fault::when(ops_on(OpKind::Sync, "MANIFEST"), Failure::NoSpace));
+        assert_fails(call(&db, &data), ErrorKind::NoSpace, "MANIFEST");
+        fill(&data.with_durability(Durability::Synced), [100])?;
+
+        let crashed = world.fork(Crash::Process);
+        crashed.clock.advance(HOUR);
+        kept.push(reopen(stepped(&crashed)).and_then(|(_db, data)| scan(&data)).ok() == Some(entries(0..101)));
+    }
+    assert_eq!(kept, [true; 3]);
     Ok(())
 }
 
