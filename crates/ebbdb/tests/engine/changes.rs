@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use ebbdb::{Changes, Durability, ErrorKind, Result, TransactionOptions, Write};
+use ebbdb::{Changes, Durability, ErrorKind, Result, Style, TransactionOptions, Write};
 use ebbdb_testkit::{Crash, Survival, World};
 use parking_lot::Mutex;
 
@@ -45,6 +45,24 @@ fn kept_logs_give_every_logged_commit_from_any_point_across_runs() -> Result<()>
     assert!(files_of_kind(&world, "kept").len() > 2);
     for (first, sequence) in marks {
         assert_eq!(keys_in(&mut db.changes_since(sequence)?)?, keys(first..901));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_number_that_a_change_of_options_took_is_not_given_to_a_commit_of_the_next_run() -> Result<()> {
+    for options in [plain().style(Style::Universal), plain().ttl(DAY)] {
+        let world = World::new(0);
+        let builder = || stepped(&world).keep_logs(DAY, u64::MAX);
+        let (db, data) = create(builder(), plain())?;
+        fill(&data, 0..3)?;
+        data.configure(options)?;
+        let followed = db.sequence();
+        db.close()?;
+
+        let (db, data) = reopen(builder())?;
+        fill(&data, 3..6)?;
+        assert_eq!(keys_in(&mut db.changes_since(followed)?)?, keys(3..6));
     }
     Ok(())
 }
