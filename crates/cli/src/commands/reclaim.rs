@@ -180,33 +180,68 @@ mod tests {
         }
     }
 
+    /// A database that was closed or has crashed, in which every other entry has expired.
+    fn half_expired(entries: u32, has_crashed: bool) -> World {
+        let (world, mut rng) = (World::new(1), Rng::new(1));
+        let db = builder(&world).open_or_create("/db").unwrap();
+        let seen = db.family("seen", FamilyOptions::default().ttl(HOUR)).unwrap();
+        for number in 0..entries {
+            let noise: Vec<_> = (0..64).flat_map(|_| rng.next_u64().to_le_bytes()).collect();
+            seen.put_for(rng.next_u64().to_be_bytes(), noise, HOUR * (1 + 9 * (number % 2))).unwrap();
+        }
+        if !has_crashed {
+            db.close().unwrap();
+        }
+        let later = world.fork(Crash::Process);
+        later.clock.advance(2 * HOUR);
+        later
+    }
+
+    fn has_reserve(world: &World) -> bool {
+        world.fs.files().iter().any(|path| path.ends_with("RESERVE.table"))
+    }
+
+    fn reclaim_within(world: &World, capacity: u64) -> Result<()> {
+        world.fs.set_capacity(Some(capacity));
+        let target = Families { db: "/db".into(), family: None };
+        Reclaim { target, ttl: None, yes: false, options: OptionsFile::default() }
+            .run_with(builder(world), &mut Output::new(io::sink()))
+    }
+
+    fn check_reclaimed(world: &World, entries: u32, before: u64) {
+        assert!(world.fs.used_bytes() < before * 7 / 10, "{} of {before} bytes are left", world.fs.used_bytes());
+        let db = builder(world).open_read_only("/db").unwrap();
+        assert_eq!(db.existing_family("seen").unwrap().iter().map(Result::unwrap).count(), entries as usize / 2);
+    }
+
+    /// Checks that a reclaim with no free room fails, and succeeds with the room that it has asked for.
+    fn check_asks_for_room(world: &World, entries: u32) {
+        let before = world.fs.used_bytes();
+        let message = reclaim_within(world, before).unwrap_err().to_string();
+        let asked = message.split_once("free ").and_then(|(_, rest)| rest.split_once(" MiB on"));
+        reclaim_within(world, before + (asked.expect(&message).0.parse::<u64>().unwrap() << 20)).unwrap();
+        check_reclaimed(world, entries, before);
+    }
+
     #[test]
     fn a_database_too_small_for_a_reserve_says_how_much_room_it_needs() {
-        for (entries, crash) in [(10, false), (10, true), (3000, false), (3000, true)] {
-            let (world, mut rng) = (World::new(1), Rng::new(1));
-            let db = builder(&world).open_or_create("/db").unwrap();
-            let seen = db.family("seen", FamilyOptions::default().ttl(HOUR)).unwrap();
-            for number in 0..entries {
-                let noise: Vec<_> = (0..64).flat_map(|_| rng.next_u64().to_le_bytes()).collect();
-                seen.put_for(rng.next_u64().to_be_bytes(), noise, HOUR * (1 + 9 * (number % 2))).unwrap();
-            }
-            if !crash {
-                db.close().unwrap();
-            }
-            let full = world.fork(Crash::Process);
-            full.clock.advance(2 * HOUR);
-            let before = full.fs.used_bytes();
-            let reclaim = |room| {
-                full.fs.set_capacity(Some(before + room));
-                let target = Families { db: "/db".into(), family: None };
-                Reclaim { target, ttl: None, yes: false, options: OptionsFile::default() }
-                    .run_with(builder(&full), &mut Output::new(io::sink()))
-            };
-
-            let message = reclaim(0).unwrap_err().to_string();
-            let asked = message.split_once("free ").and_then(|(_, rest)| rest.split_once(" MiB on"));
-            reclaim(asked.expect(&message).0.parse::<u64>().unwrap() << 20).unwrap();
-            assert!(full.fs.used_bytes() < before * 7 / 10, "{} of {before} bytes are left", full.fs.used_bytes());
+        for (entries, has_crashed) in [(10, false), (10, true), (1500, false), (1500, true)] {
+            let world = half_expired(entries, has_crashed);
+            assert!(!has_reserve(&world));
+            check_asks_for_room(&world, entries);
         }
+    }
+
+    /// The reserve has 64 KiB for a table here. Only the live half of the last, short table fits in that, and after a
+    /// crash those entries are still in the log.
+    #[test]
+    fn a_small_reserve_is_enough_only_if_the_live_part_of_some_table_fits_in_it() {
+        let closed = half_expired(3000, false);
+        assert!(has_reserve(&closed));
+        let before = closed.fs.used_bytes();
+        reclaim_within(&closed, before).unwrap();
+        check_reclaimed(&closed, 3000, before);
+
+        check_asks_for_room(&half_expired(3000, true), 3000);
     }
 }
