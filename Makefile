@@ -105,6 +105,13 @@ lint: lint-benches $(if $(wildcard fuzz/Cargo.toml),lint-fuzz)
 lint-s3:
 	$(CARGO) clippy -p ebbdb-checkpoint -p ebbdb-cli --features s3 --all-targets --locked --profile unoptimised -- -D warnings
 
+# Lints the libraries as they compile for Windows. If rustc lacks that target, micromamba installs it under target/.
+.PHONY: lint-windows
+lint-windows:
+	CARGO=$(CARGO) scripts/lint-windows $(ARGS)
+
+# A lint links nothing, so any ROCKSDB_LIB_DIR spares it the compiling of RocksDB. PEERS=1 still needs libclang.
+lint-benches: export ROCKSDB_LIB_DIR ?= $(abspath benches/target/no-rocksdb)
 lint-benches: features = $(peers)
 lint-benches lint-fuzz: lint-%:
 	$(CARGO) fmt --manifest-path $*/Cargo.toml --check
