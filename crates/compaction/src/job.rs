@@ -14,8 +14,8 @@ use crate::{CompactionFilter, FilterContext, FilterFactory, JobContext, Method, 
 
 /// How many virtual tables of each run one step looks at, so that a step's planning does not grow with the family.
 pub(crate) const LOOKAHEAD_TABLES: usize = 64;
-/// A step has one subcompaction for each so many tables of the family, which bounds the disk that it takes.
-const TABLES_PER_PIECE_MIN: u64 = 8;
+/// The family must have this many tables for each subcompaction of a step, which bounds the disk that a step takes.
+const FAMILY_TABLES_PER_SUBCOMPACTION: u64 = 8;
 /// A table under this share of the target size is merged with its neighbours and not moved.
 const SMALL_TABLE_DIVISOR: u64 = 8;
 
@@ -101,7 +101,7 @@ impl Job {
             outcome.tables.iter().map(|table| table.virtual_table.entry().clone()).collect()
         };
 
-        let (oldest, newer) = inputs.split_last().expect("a stretch has a slice, and so a run");
+        let (oldest, newer) = inputs.split_last().expect("a stretch has a table, and so a run");
         for run in newer.iter().filter(|run| !run.virtual_tables_in(&span).is_empty()) {
             outcome.edit.push(tree.replace(run, &span, Vec::new())?);
         }
@@ -128,11 +128,12 @@ impl Job {
         let rewrite = |span: &Span| Rewrite::of_runs(inputs, below, span.clone(), job_context, wall);
         // A user's filter sees the keys in order, and reclaiming may have little room.
         let table_bytes = sizes.target(tree, 0);
-        let pieces_max = parallelism.subcompactions.min((tree.bytes() / table_bytes / TABLES_PER_PIECE_MIN) as usize);
-        let is_wide = pieces_max > 1 && self.filter.is_none() && self.plan.method != Method::RewriteSerially;
+        let count_max =
+            parallelism.subcompactions.min((tree.bytes() / table_bytes / FAMILY_TABLES_PER_SUBCOMPACTION) as usize);
+        let is_wide = count_max > 1 && self.filter.is_none() && self.plan.method != Method::RewriteSerially;
         let count = match self.plan.method {
             Method::Join => 0,
-            _ if is_wide => pieces_max,
+            _ if is_wide => count_max,
             _ => 2,
         };
         let subcompactions = cut(inputs, span, table_bytes, count, &tree.order);

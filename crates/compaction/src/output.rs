@@ -34,7 +34,7 @@ impl TableSizes {
 
 /// A table that is on the disk and open, and in no tree yet. Dropping it removes the file.
 pub struct NewTable {
-    /// All of it.
+    /// The whole table, unclipped.
     pub virtual_table: VirtualTable,
     /// To be kept once the manifest may name it.
     pub file: SyncedTable,
@@ -50,7 +50,7 @@ pub struct RunWriter {
     origin: TableOrigin,
     /// The range tombstones that no finished table has a part of. The one that starts first is last.
     range_deletes: Vec<RangeDelete>,
-    /// Those that may reach into the current table from before it, or that were added late.
+    /// The range tombstones that may reach into the current table from before it, or that were added late.
     open_range_deletes: Vec<RangeDelete>,
     /// Where the share of the current table begins.
     start: Edge,

@@ -29,7 +29,7 @@ enum Base<'a> {
 }
 
 pub(crate) struct CompactionIterator<'a> {
-    pub(crate) lenses: &'a [ReadPoint],
+    pub(crate) read_points: &'a [ReadPoint],
     pub(crate) ttl: &'a TtlHistory,
     pub(crate) operator: Option<&'a dyn MergeOperator>,
     pub(crate) filter: Option<&'a mut dyn CompactionFilter>,
@@ -51,18 +51,18 @@ impl CompactionIterator<'_> {
     #[inline]
     pub(crate) fn retain<C: Cursor>(&mut self, input: &mut Merge<C>, output: &mut impl Destination) -> Result<()> {
         self.scratch.has_kept = false;
-        let mut stripe = self.lenses.len() - 1;
+        let mut stripe = self.read_points.len() - 1;
         let mut is_settled = false;
         loop {
             if stripe > 0 {
                 let seq = input.version().seq;
-                if seq <= self.lenses[stripe - 1].seq {
+                if seq <= self.read_points[stripe - 1].seq {
                     self.close_stripe(stripe, input.key(), Base::Unknown, output)?;
-                    (stripe, is_settled) = (self.lenses.partition_point(|read_point| read_point.seq < seq), false);
+                    (stripe, is_settled) = (self.read_points.partition_point(|read_point| read_point.seq < seq), false);
                 }
             }
             if !is_settled {
-                let read_point = &self.lenses[stripe];
+                let read_point = &self.read_points[stripe];
                 let deleted_below = input.deleted_below(read_point.seq);
                 let mut version = input.version();
                 let visibility = read_point.judge(&version, deleted_below);
@@ -84,7 +84,7 @@ impl CompactionIterator<'_> {
             }
             let has_version = match stripe.checked_sub(1) {
                 _ if !is_settled => input.older()?,
-                Some(older_stripe) => input.skip_newer(self.lenses[older_stripe].seq)?,
+                Some(older_stripe) => input.skip_newer(self.read_points[older_stripe].seq)?,
                 None => false,
             };
             if !has_version {
@@ -156,7 +156,7 @@ impl CompactionIterator<'_> {
         version: InternalEntry<'_>,
         output: &mut impl Destination,
     ) -> Result<()> {
-        let is_seen_by_snapshot = stripe + 1 < self.lenses.len();
+        let is_seen_by_snapshot = stripe + 1 < self.read_points.len();
         let Some(filter) = self.filter.as_mut().filter(|_| !is_seen_by_snapshot) else {
             return self.keep(stripe, key, version, output);
         };

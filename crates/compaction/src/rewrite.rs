@@ -22,7 +22,7 @@ pub struct JobContext<'a> {
     pub tree: &'a Tree,
     /// Who may read the result.
     pub readers: &'a Readers,
-    /// Without it, operands are kept as they are.
+    /// The family's merge operator. Without one, operands are kept as they are.
     pub operator: Option<&'a dyn MergeOperator>,
     /// Where tables go.
     pub dir: &'a Arc<TableDir>,
@@ -36,7 +36,7 @@ pub struct JobContext<'a> {
     pub parallelism: Parallelism,
 }
 
-/// Into how many subcompactions work may be cut, and on how many threads those run.
+/// The most subcompactions that a step may have, and the number of threads that run them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields' names say it all")]
 pub struct Parallelism {
@@ -133,11 +133,11 @@ impl<C: Cursor> Rewrite<'_, C> {
         let tree = job_context.tree;
         let working_bytes = self.working_bytes();
         let mut charge = (job_context.reserve)(working_bytes);
-        let lenses = job_context.readers.lenses(tree.ttl());
-        let below = Below::new(self.below, &self.span, lenses[0]);
-        let range_deletes = surviving(self.range_deletes, &self.span, &lenses, &below, &tree.order);
+        let read_points = job_context.readers.read_points(tree.ttl());
+        let below = Below::new(self.below, &self.span, read_points[0]);
+        let range_deletes = surviving(self.range_deletes, &self.span, &read_points, &below, &tree.order);
         let mut iterator = CompactionIterator {
-            lenses: &lenses,
+            read_points: &read_points,
             ttl: tree.ttl(),
             operator: job_context.operator,
             filter: self.filter.map(|filter| filter as &mut dyn CompactionFilter),
@@ -176,7 +176,7 @@ impl<C: Cursor> Rewrite<'_, C> {
                 charge = (job_context.reserve)(working_bytes + value_bytes);
             }
             iterator.retain(&mut input, &mut run)?;
-            has_key = input.step_past_deleted(lenses[0].seq, Direction::Forward)?;
+            has_key = input.step_past_deleted(read_points[0].seq, Direction::Forward)?;
         }
         run.end_tables_full_of_range_deletes(end.borrowed())?;
         run.end_table(end.clone())?;
@@ -300,11 +300,11 @@ impl Destination for NewRun<'_> {
 fn surviving(
     deletes: Vec<RangeDelete>,
     span: &Span,
-    lenses: &[ReadPoint],
+    read_points: &[ReadPoint],
     below: &Below<'_>,
     order: &KeyOrder,
 ) -> Vec<RangeDelete> {
-    let stripe_of = |delete: &RangeDelete| lenses.partition_point(|read_point| read_point.seq < delete.seq);
+    let stripe_of = |delete: &RangeDelete| read_points.partition_point(|read_point| read_point.seq < delete.seq);
     let clipped = deletes.into_iter().filter_map(|delete| delete.clipped(span, order));
     let mut deletes: Vec<_> =
         clipped.map(|delete| (stripe_of(&delete), order.rank(delete.span.start.borrowed()), delete)).collect();

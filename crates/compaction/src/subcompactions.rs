@@ -11,14 +11,14 @@ use crate::job::LOOKAHEAD_TABLES;
 /// A subcompaction reads at most this many tables' worth, so that a step needs little room.
 const TABLES_PER_SUBCOMPACTION_MAX: u64 = 4;
 
-/// Some keys, and the size of tables that leaves no stub at their end.
+/// A span of keys, and a table size that divides its bytes evenly, so that the last table is not tiny.
 pub(crate) struct Subcompaction {
     pub(crate) span: Span,
     pub(crate) table_bytes: u64,
 }
 
-/// Up to `count` subcompactions from the start of `span`. They end where tables of the largest run do, or of any run in
-/// a merge of many alike. There are fewer where those are too far apart.
+/// Up to `count` subcompactions from the start of `span`. They end at the edges of the largest run's tables, or of any
+/// run's if no run is much larger than the rest. There are fewer if those edges are too far apart.
 pub(crate) fn cut(
     inputs: &[Arc<Run>],
     span: &Span,
@@ -35,11 +35,11 @@ pub(crate) fn cut(
     ends.dedup_by(|later, earlier| !order.precedes(earlier, later));
     let (mut subcompactions, mut start) = (Vec::new(), span.start.clone());
     for end in ends {
-        let subcompaction = Span { start: start.clone(), end: end.clone() };
+        let keys = Span { start: start.clone(), end: end.clone() };
         let bytes: u64 = inputs
             .iter()
-            .flat_map(|run| run.virtual_tables_in(&subcompaction))
-            .map(|virtual_table| virtual_table.bytes_in(&subcompaction, order))
+            .flat_map(|run| run.virtual_tables_in(&keys))
+            .map(|virtual_table| virtual_table.bytes_in(&keys, order))
             .sum();
         if subcompactions.len() == count || bytes > TABLES_PER_SUBCOMPACTION_MAX * table_bytes {
             break;
@@ -47,7 +47,7 @@ pub(crate) fn cut(
         // A rewrite holds all the range tombstones of its subcompaction in memory, where they are far larger than on disk.
         let range_deletes: usize = inputs
             .iter()
-            .flat_map(|run| run.virtual_tables_in(&subcompaction))
+            .flat_map(|run| run.virtual_tables_in(&keys))
             .map(|virtual_table| virtual_table.properties().range_deletes.len())
             .sum();
         let is_full = bytes >= table_bytes / 4 * 3 || range_deletes >= RANGE_DELETES_MAX;
@@ -55,7 +55,7 @@ pub(crate) fn cut(
             let tables = ((bytes + table_bytes / 2) / table_bytes).max(1);
             start = end.clone();
             subcompactions.push(Subcompaction {
-                span: subcompaction,
+                span: keys,
                 table_bytes: (bytes / tables + bytes / tables / 16).max(table_bytes / 2).max(1),
             });
         }

@@ -50,7 +50,7 @@ impl<'a> Directory<'a> {
 
     /// Takes the lock, and first creates the database with `time_source` if that is given and there is none.
     pub fn lock(&self, create_with: Option<TimeSource>) -> Result<DirLock> {
-        // Looked at before the lock too, so that a directory which is not ours is left exactly as it is.
+        // The marker is read before locking too, so that another program's directory is left exactly as it is.
         if self.read_marker()?.is_none() {
             create_with.ok_or_else(|| self.not_found())?;
             self.env.create_dirs(&self.path)?;
@@ -153,7 +153,7 @@ impl<'a> Directory<'a> {
         self.env.sync_dir(&self.path).map(|()| outcome)
     }
 
-    /// The marker goes first, so that what a failure leaves is whole or does not open.
+    /// Removes the database. The marker goes first, so that what a failure leaves is whole or does not open.
     fn clear(&self) -> Result<()> {
         self.remove([CURRENT])?;
         self.remove_predecessor(&Catalog::default())?;
@@ -175,7 +175,7 @@ impl<'a> Directory<'a> {
         self.remove([RESTORING, LOCK])
     }
 
-    /// The marker's name is synced by the open that follows.
+    /// Makes an empty database. The open that follows syncs the directory, and so the marker's name.
     fn create(&self, time_source: TimeSource) -> Result<()> {
         self.publish(&Catalog { id: DbId(self.env.entropy.unique()), time_source, next_log: 1, ..Catalog::default() })
     }

@@ -113,7 +113,7 @@ impl Admin {
                 Edit::from(Change::CreateFamily { family, name: record.name, comparator: record.comparator });
             edit.push(Change::Configure { family, settings: options.settings_over(&Settings::default()) });
             if let Some(ttl @ Some(_)) = options.ttl {
-                // It precedes every write to the family, so it needs no place among the other commits.
+                // This TTL precedes every write to the family, so it needs no sequence number of its own.
                 let change = TtlChange { seq: SeqNo(0), time: Timestamp::ZERO, ttl, horizon: Timestamp::ZERO };
                 edit.push(Change::ChangeTtl { family, change });
             }
@@ -246,7 +246,7 @@ impl Admin {
         check_unreserved(name)?;
         let mut commits = self.pipeline.lock()?;
         let family = self.versions.families.named(name).ok_or_else(|| self.no_such_family(name))?;
-        // A checkpoint from before this still needs the family's last writes. On a full disk it is given up.
+        // An earlier checkpoint still needs the family's last writes flushed. On a full disk that checkpoint fails.
         for generation in self.sealed.generations().into_iter().filter(|generation| generation.has_barrier()) {
             let (number, barrier) = (generation.number, generation.barrier.clone());
             drop(generation);
@@ -301,8 +301,8 @@ impl Admin {
         Ok(())
     }
 
-    /// The disk may hold an edit that failed, and a crash would then apply it under later commits: a dropped family would
-    /// take them with it. So no commit is logged until another edit has replaced that one. Returns the error.
+    /// The disk may hold an edit that failed, and a crash would then apply it under later commits: a dropped family
+    /// would take them with it. So no commit is logged until another edit has replaced that one. Returns the error.
     fn edit_failed(&self, commits: &mut CommitLock<'_>, error: Error) -> Error {
         commits.seal_and_give_up_next_log();
         self.context.fail(error)
@@ -312,7 +312,7 @@ impl Admin {
     fn after_all_commits(&self, on_full_disk: OnFullDisk) -> Result<CommitLock<'_>> {
         let tolerate =
             |flushed| if on_full_disk == OnFullDisk::GoesOn { full_disk_in(flushed).map(drop) } else { flushed };
-        // Most of it is flushed first, so that writers are held up only for what they write meanwhile.
+        // A first flush runs without the lock, so that writers are held up only for what they write meanwhile.
         tolerate(self.pipeline.flush())?;
         let mut commits = self.pipeline.lock()?;
         let generation = commits.seal();

@@ -77,7 +77,7 @@ pub struct Background {
 }
 
 impl Background {
-    /// With no `pool`, work is done only by those who wait for it.
+    /// With no `pool`, work is done only by the threads that wait for it.
     pub fn new(worker: Weak<dyn Worker>, settings: Arc<ThreadSettings>, pool: Option<Arc<Pool>>) -> Self {
         Self { worker, settings, has_threads: pool.is_some(), pool: RwLock::new(pool), signal: Signal::default() }
     }
@@ -104,7 +104,7 @@ impl Background {
         self.signal.notify();
     }
 
-    /// Blocks until `outcome` gives one. If there are no threads, this one does their work meanwhile.
+    /// Blocks until `outcome` returns a value. With no background threads, the caller does their work meanwhile.
     pub fn wait_for<T>(&self, mut outcome: impl FnMut() -> Option<T>) -> T {
         loop {
             let seen = self.signal.count();

@@ -49,7 +49,7 @@ struct Shared {
 
 #[derive(Default)]
 struct PoolState {
-    /// At most one for each worker and lane.
+    /// The turns that have yet to start: at most one for each worker and lane.
     waiting: Vec<Turn>,
     running: Vec<Turn>,
     /// For each priority, when each of its idle threads will next wake by itself.

@@ -6,7 +6,7 @@ use ebbdb_base::Error;
 
 const DELAY_MIN: Duration = Duration::from_millis(250);
 const DELAY_MAX: Duration = Duration::from_secs(8);
-/// An attempt that failed within this time costs too little to be worth sparing.
+/// An attempt that failed within this time is cheap, so a waiting caller may have it repeated at once.
 const CHEAP_ATTEMPT: Duration = Duration::from_millis(20);
 
 /// Work is tried again after a growing delay. A caller who waits for it has it tried at once, if that could succeed.
@@ -78,7 +78,7 @@ impl Retry {
         (self.failure, self.not_before) = (Some(Failure { attempt: attempt.number, error, outlook }), now + self.delay);
     }
 
-    /// For when the work itself has changed, so that the last failure says nothing of the next attempt.
+    /// Lets the next attempt start at once. Call this when the work has changed since the last failure.
     pub fn reconsider(&mut self) {
         self.not_before = Duration::ZERO;
         self.failure.iter_mut().for_each(|failure| failure.outlook = Outlook::Nothing);

@@ -116,7 +116,7 @@ type Owners = SmallVec<[OwnerId; 2]>;
 struct HeldKey {
     holders: SmallVec<[Owner; 1]>,
     mode: Mode,
-    /// Those who may no longer be overtaken, in order.
+    /// The waiters that may no longer be overtaken, in order.
     queue: Vec<OwnerId>,
 }
 
@@ -149,7 +149,7 @@ impl HeldKey {
     fn in_the_way_of(&self, id: OwnerId, mode: Mode) -> Owners {
         let holders = self.holders.iter().map(|holder| holder.id);
         let rivals = holders.filter(|&holder| holder != id && (mode != self.mode || mode == Mode::Exclusive));
-        // Those in the queue wait for a holder, so that does not wait for them.
+        // The queue waits for the holders, so a holder that asks again must not wait for the queue.
         let ahead = self.queue.iter().copied().take_while(|&waiter| waiter != id && !self.is_held_by(id));
         rivals.chain(ahead).collect()
     }
@@ -353,7 +353,7 @@ impl LockSet {
         Ok(false)
     }
 
-    /// Lets go of all but the first `kept`.
+    /// Releases all but the first `kept` keys.
     pub fn truncate(&mut self, kept: usize) {
         let Self { table, owner, keys, .. } = self;
         let release = |key| {
@@ -375,7 +375,7 @@ impl LockSet {
         }
     }
 
-    /// Keeps its locks from ever being taken, unless they may have been.
+    /// Makes the lease endless, so that no other owner can take the locks. Fails if the lease has already run out.
     pub fn secure(&self) -> Result<()> {
         let Some(mut lease) = self.owner.lease.as_ref().map(|lease| lease.lock()) else { return Ok(()) };
         if *lease <= self.table.clock.monotonic() {

@@ -22,7 +22,7 @@ impl Repair<'_> {
         mut tables: Vec<NewTable>,
     ) -> Result<Vec<Vec<NewTable>>> {
         let record = &target_family.origin.record;
-        // These drop runs by their age, so one run would go all at once.
+        // These families drop whole runs by age, so a single merged run would go all at once.
         let keeps_generations = record.ttl.ttl().is_some() || matches!(record.settings.style, Some(Style::Fifo { .. }));
         tables.sort_by_key(|table| table.virtual_table.entry().seqs);
         let mut generations: Vec<Vec<NewTable>> = Vec::new();

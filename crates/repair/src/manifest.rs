@@ -20,7 +20,7 @@ pub(crate) struct SalvagedManifest {
     pub(crate) catalog: Catalog,
     /// Whether any edit was read.
     pub(crate) has_edits: bool,
-    /// Whether it is the whole truth.
+    /// Whether the catalog is complete, with no edit lost.
     pub(crate) is_complete: bool,
     /// An entry for each table that any edit has named.
     pub(crate) entries: BTreeMap<TableId, (FamilyId, TableEntry)>,

@@ -14,18 +14,18 @@ use ebbdb_wal::{LogIdentity, LogReader, WRITE_AHEAD_LOG};
 
 use crate::{Damage, Loss, Repaired};
 
-/// What a device fails to read at a time.
+/// The unit in which a device fails to read.
 const SECTOR_BYTES: usize = 4096;
 
 pub(crate) struct Source<'a> {
     env: &'a Env,
     pub(crate) path: PathBuf,
-    /// By `CURRENT`.
+    /// The database's id, as `CURRENT` gives it.
     pub(crate) id: Option<DbId>,
     pub(crate) has_manifest: bool,
-    /// By the id inside where that can be read, so that files which changed names are found.
+    /// The tables, by the id inside each file if that can be read, so that a renamed file is found.
     pub(crate) tables: BTreeMap<TableId, FoundTable>,
-    /// By their numbers, likewise.
+    /// The logs, by the number inside each file if that can be read.
     pub(crate) logs: BTreeMap<u64, FoundLog>,
     _lock: Option<DirLock>,
 }

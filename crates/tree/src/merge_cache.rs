@@ -33,7 +33,7 @@ pub struct MergeCache {
 /// What a key's versions come to, up to one operand.
 struct Merged {
     seq: SeqNo,
-    /// What had expired when it was worked out. It is of no use to a reader for whom less has.
+    /// What had expired when the result was worked out. A reader for whom less has expired cannot use it.
     expiry: Expiry,
     steps: Arc<Steps>,
     /// The operands that came after those in `steps`, combined into one.
@@ -47,7 +47,7 @@ struct Steps {
     _charge: Charge,
 }
 
-/// The merged bytes of some versions. They hold until the first of those expires.
+/// The merged value of some versions, which is valid until the oldest of them expires.
 struct Part {
     bytes: Vec<u8>,
     oldest: Lifetime,
@@ -108,7 +108,7 @@ pub enum Base<'a> {
 pub struct OperandChain {
     /// The operands themselves.
     pub operands: Operands,
-    /// How many of the first are a transaction's own, and so are no part of what is cached.
+    /// How many of the newest operands are a transaction's own, and so are no part of what is cached.
     uncommitted: usize,
     cached: Option<Arc<Merged>>,
 }

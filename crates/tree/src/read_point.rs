@@ -62,16 +62,16 @@ pub struct Readers {
 }
 
 impl Readers {
-    /// A read point for each snapshot, oldest first, and last one for all future readers.
-    pub fn lenses(&self, ttl: &TtlHistory) -> Vec<ReadPoint> {
+    /// A read point for each snapshot, oldest first, followed by one for all future readers.
+    pub fn read_points(&self, ttl: &TtlHistory) -> Vec<ReadPoint> {
         let readers = self.snapshots.iter().copied().chain([(SeqNo::MAX, self.durable_time)]);
-        let mut lenses: Vec<_> =
+        let mut read_points: Vec<_> =
             readers.map(|(seq, time)| ReadPoint::new(ttl, seq, time.min(self.durable_time))).collect();
-        lenses.dedup_by_key(|read_point| read_point.seq);
-        lenses
+        read_points.dedup_by_key(|read_point| read_point.seq);
+        read_points
     }
 
-    /// The first of [`lenses`](Self::lenses).
+    /// The first of [`read_points`](Self::read_points).
     pub fn oldest(&self, ttl: &TtlHistory) -> ReadPoint {
         let (seq, time) = self.snapshots.first().copied().unwrap_or((SeqNo::MAX, self.durable_time));
         ReadPoint::new(ttl, seq, time.min(self.durable_time))

@@ -11,10 +11,10 @@ use crate::VirtualTable;
 /// Virtual tables in key order, of which at most one holds any key.
 pub struct Run {
     virtual_tables: Vec<VirtualTable>,
-    /// Of the keys at which all virtual tables but the last end.
+    /// The keys at which the tables end, all but the last table's, abbreviated for searching.
     ends: AbbreviatedKeys,
-    /// The first eight bytes of where each virtual table starts and ends, which place most keys with no look at a
-    /// virtual table. Empty if they tell no keys apart.
+    /// The first eight bytes of each table's start and end, by which most keys are placed without touching a table.
+    /// This is empty if those bytes are too alike, or if the order is not bytewise.
     outlines: Box<[(u64, u64)]>,
     order: KeyOrder,
     has_range_deletes: bool,
@@ -89,7 +89,7 @@ impl Run {
         })
     }
 
-    /// The only virtual table that can hold `key`. Its span may not: that is checked only where it is likely to matter.
+    /// The only table that can hold `key`. The key may lie outside its span, but never in a part that is clipped away.
     #[inline(always)]
     pub fn table_near(&self, key: &[u8]) -> Option<&VirtualTable> {
         let head = head_of(key);

@@ -59,7 +59,7 @@ impl Tree {
         self.runs.iter().flat_map(|run| run.virtual_tables())
     }
 
-    /// One virtual table of each table.
+    /// One virtual table for each file, though clipping may have split a file into several.
     pub fn distinct_tables(&self) -> impl Iterator<Item = &VirtualTable> {
         let mut seen = HashSet::new();
         self.virtual_tables()

@@ -44,13 +44,13 @@ pub(super) fn dead_tables(tree: &Tree, input: &PickInput<'_>) -> Option<Plan> {
             }
             // One tombstone may be cut into a piece for each table of its run.
             let mut reached = virtual_table.span().start.clone();
-            for subcompaction in newer
+            for piece in newer
                 .virtual_tables_in(virtual_table.span())
                 .iter()
                 .flat_map(|newer| newer.range_deletes_in(virtual_table.span(), &tree.order))
             {
-                if subcompaction.seq <= input.oldest.seq && !tree.order.precedes(&reached, &subcompaction.span.start) {
-                    reached = tree.order.later(&reached, &subcompaction.span.end).clone();
+                if piece.seq <= input.oldest.seq && !tree.order.precedes(&reached, &piece.span.start) {
+                    reached = tree.order.later(&reached, &piece.span.end).clone();
                 }
             }
             !tree.order.precedes(&reached, &virtual_table.span().end)
@@ -161,7 +161,7 @@ pub fn room_to_rescue(tree: &Tree, input: &PickInput<'_>) -> Option<u64> {
     dead_tables(tree, input).map(|_| 0).or_else(|| cheapest_rewrite(tree, input).map(|(_, _, live_bytes)| live_bytes))
 }
 
-/// Of the tables that have expired in part, the one with the fewest live bytes: its run's position, itself, and those.
+/// The partly expired table that has the fewest live bytes, with the position of its run and the size of those bytes.
 fn cheapest_rewrite<'a>(tree: &'a Tree, input: &'a PickInput<'_>) -> Option<(usize, &'a VirtualTable, u64)> {
     const SHARE_MIN: f64 = 0.01;
     let worthwhile = free_tables(tree, input)

@@ -107,18 +107,17 @@ impl Lives {
                 run.virtual_tables().iter().filter_map(|virtual_table| expiry_times(tree, virtual_table)).reduce(hull)
             })
             .collect();
-        let spread =
-            times.iter().map(|times| times.as_ref().map_or(Duration::ZERO, parallelism)).min().unwrap_or_default();
+        let spread = times.iter().map(|times| times.as_ref().map_or(Duration::ZERO, length)).min().unwrap_or_default();
         Self { times, spread }
     }
 
     fn fit(&self, group: Range<usize>, window: Duration) -> bool {
         let timed = self.times[group].iter().flatten().filter(|times| times.start != Timestamp::MAX);
-        timed.cloned().reduce(hull).is_none_or(|all| parallelism(&all) <= window + self.spread)
+        timed.cloned().reduce(hull).is_none_or(|all| length(&all) <= window + self.spread)
     }
 }
 
-fn parallelism(times: &Range<Timestamp>) -> Duration {
+fn length(times: &Range<Timestamp>) -> Duration {
     times.end.since(times.start)
 }
 

@@ -7,13 +7,13 @@ mod pick;
 mod retention;
 mod script;
 
-/// One test for each file of cases in a directory.
+/// One test for each file of cases in a directory. The calling module's `run` gives each case's output.
 macro_rules! case_files {
     ($directory:ident: $($file:ident),+ $(,)?) => {$(
         #[test]
         fn $file() {
-            let path = concat!(stringify!($directory), "/", stringify!($file), ".txt");
-            crate::script::check(path, include_str!(concat!(stringify!($directory), "/", stringify!($file), ".txt")), run);
+            let text = include_str!(concat!(stringify!($directory), "/", stringify!($file), ".txt"));
+            crate::script::check(concat!(stringify!($directory), "/", stringify!($file), ".txt"), text, run);
         }
     )+};
 }

@@ -32,7 +32,7 @@ pub(crate) struct LogMaker {
 }
 
 struct NextLog {
-    /// The lowest that no file has had.
+    /// The lowest number that no log file has had.
     number: u64,
     ready: Option<NewLog>,
 }
@@ -106,7 +106,7 @@ pub(crate) struct RecoveredLogs {
     pub(crate) numbers: Vec<u64>,
     /// No log from this number on has been used.
     pub(crate) used_below: u64,
-    /// The end of the last logged commit.
+    /// The last sequence number of the last logged commit.
     pub(crate) last_logged: SeqNo,
 }
 

@@ -41,7 +41,7 @@ struct OpenFamily {
 
 /// What a batch added.
 pub(crate) struct Applied {
-    /// Its keys and values.
+    /// The size of the batch's keys and values.
     pub(crate) bytes: usize,
     /// Set if one of its entries has a shorter lifetime than all that were there.
     pub(crate) shortest_lifetime: Option<Duration>,
@@ -80,7 +80,7 @@ impl OpenMemtables {
         Ok(())
     }
 
-    /// Says whether it had unflushed writes.
+    /// Says whether the family had an open memtable.
     pub(crate) fn remove_family(&mut self, family: FamilyId) -> bool {
         self.families.remove(&family).is_some_and(|buffer| buffer.memtable.is_some())
     }

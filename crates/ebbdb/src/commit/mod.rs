@@ -45,27 +45,27 @@ pub(crate) struct CommitPipeline {
     policy: Arc<SealPolicy>,
     pub(crate) log_maker: LogMaker,
     state: Mutex<PipelineState>,
-    /// The commits that wait for the lock, and that its next holder among them makes as a group.
+    /// The commits that wait for the lock. The first of their writers to get it makes them all, as a group.
     waiting: Mutex<Waiting>,
-    /// Held by a barrier, which a busy writer would otherwise keep from the lock for a whole time slice.
+    /// A checkpoint's barrier holds this, or a busy writer could keep it from the commit lock for a whole time slice.
     right_of_way: Mutex<()>,
-    /// The size of the open memtables, for those who do not hold the lock.
+    /// The size of the open memtables, for threads that do not hold the commit lock.
     open_bytes: AtomicUsize,
     /// Made for the first pessimistic transaction. Until then commits need not look for locks.
     key_locks: OnceLock<Arc<LockTable>>,
 }
 
 struct PipelineState {
-    /// The last number given out. After a failed commit it is ahead of the last visible one.
+    /// The last sequence number given out. After a failed commit it is ahead of the last visible one.
     last_seq: SeqNo,
     memtables: OpenMemtables,
     logs: Logs,
     last_sealed: GenerationNo,
-    /// Whether anything has happened since that seal.
+    /// Whether there has been a commit, or a log to retire, since the last seal.
     has_changes: bool,
     /// Set while a batch is going into the memtables. Found set, it means that a comparator panicked part way.
     is_applying: bool,
-    /// Counts the open memtables among those of all databases.
+    /// The open memtables' share of the write buffers, which all databases draw on.
     charge: Option<Charge>,
     /// The commits of groups whose writers have yet to wake.
     finished: Vec<Finished>,
@@ -175,7 +175,7 @@ impl CommitPipeline {
         Ok(Outcome::Committed(Receipt { has_grown: lock.after_commits(), ..receipt }))
     }
 
-    /// Gets a log ready, or says what that must wait for.
+    /// Starts a log if none is open, or says which flush must come first.
     pub(crate) fn start_log(&self) -> Result<Option<Outcome>> {
         self.lock()?.prepare_log(Disk::HasRoom)
     }
@@ -391,8 +391,8 @@ impl CommitLock<'_> {
         self.seal_with(None)
     }
 
-    /// As [`seal`](Self::seal), but the flush also retires any log that was made ahead of time. So the next logged commit
-    /// must first write the manifest, to name a new log.
+    /// As [`seal`](Self::seal), but the flush also retires any log that was made ahead of time. So the next logged
+    /// commit must first write the manifest, to name a new log.
     pub(crate) fn seal_and_give_up_next_log(&mut self) {
         if let Some(unused) = self.pipeline.log_maker.give_up_ready() {
             self.state.logs.pass_over(unused);
@@ -429,7 +429,7 @@ impl CommitLock<'_> {
         state.last_sealed
     }
 
-    /// A number for a commit that the caller installs and publishes itself.
+    /// A sequence number for a commit that the caller installs and publishes itself.
     pub(crate) fn take_seq(&mut self) -> SeqNo {
         self.state.last_seq = self.state.last_seq.plus(1);
         self.state.last_seq
@@ -441,7 +441,7 @@ impl CommitLock<'_> {
     }
 
     pub(crate) fn remove_family(&mut self, family: FamilyId) {
-        // Its writes in the log and in memory go with the next flush, so that is done now.
+        // Only a flush frees the family's writes in the log and in memory, so one is started now.
         if self.state.memtables.remove_family(family) {
             self.seal();
         }

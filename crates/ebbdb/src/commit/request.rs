@@ -10,7 +10,7 @@ use crate::sealed::{GenerationNo, LogTail};
 #[derive(Clone, Copy)]
 pub(crate) struct WriteOptions {
     pub(crate) durability: Durability,
-    /// If not, a write that would be held back fails with `Busy`.
+    /// Whether the writer may be held back. If not, such a write fails with `Busy`.
     pub(crate) may_wait: bool,
     /// The event time that the commit first advances to.
     pub(crate) advance: Option<Timestamp>,
@@ -65,7 +65,7 @@ pub(crate) enum Outcome {
     Committed(Receipt),
     /// A new log can start only once this generation is flushed.
     AwaitsFlush(Stall, GenerationNo),
-    /// Transactions hold these of its keys, which are in the order in which to wait for them.
+    /// Transactions hold these keys of the commit. The writer must wait for them in this order.
     KeysLocked(Vec<LockKey>),
     /// The commit lock is taken for long, and the writer may not wait.
     Busy,

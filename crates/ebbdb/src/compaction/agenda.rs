@@ -154,7 +154,7 @@ impl Agenda {
         Some(tracked.family.clone())
     }
 
-    /// For a family that was dropped, and has just been [popped](Self::pop).
+    /// Stops tracking a family that was dropped. Call this just after [`pop`](Self::pop) has given it.
     pub(super) fn forget(&mut self, family: FamilyId) {
         self.behind.remove(&family);
         if self.families.get(&family).is_some_and(|tracked| tracked.waiting == 0) {

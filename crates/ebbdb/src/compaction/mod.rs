@@ -56,7 +56,7 @@ pub(crate) struct Compactor {
     /// What compactions have lately taken for each byte that they wrote.
     pub(crate) cost: ByteCost,
     state: Mutex<CompactorState>,
-    /// The bits of the highest pressure of any family.
+    /// The highest pressure of any family, as the bits of an `f64`.
     pressure: AtomicU64,
     /// The earliest event time at which some family is to be checked.
     next_event_check: AtomicU64,
@@ -221,7 +221,7 @@ impl Compactor {
         Next::Now
     }
 
-    /// For `close`, once background work has ended. Whatever fails or is too large waits for the next open.
+    /// Runs small jobs for `close`, after background work has ended. Failed and large jobs wait for the next open.
     pub(crate) fn finish_small_work(&self) {
         let mut budget = CLOSING_BYTES_MAX;
         while self.context.status.check_failure().is_ok() {
@@ -300,7 +300,7 @@ impl Compactor {
     }
 
     fn publish_pressure(&self, state: &mut CompactorState) {
-        // Nobody waits for work that is not coming.
+        // With no job queued or running the backlog cannot shrink, so writers must not wait for it.
         let worst = state.agenda.behind.values().copied().reduce(f64::max).filter(|_| !state.is_idle());
         let limiter = &self.context.resources.limiter;
         state.behind = worst.map(|_| state.behind.take().unwrap_or_else(|| limiter.notice(Condition::Backlog)));

@@ -25,7 +25,7 @@ impl Task {
         Self { family: family.clone(), job: Job::new(plan), filter: None, stats }
     }
 
-    /// About how much it has yet to read.
+    /// About how many bytes the job has yet to read.
     pub(super) fn remaining_bytes(&self) -> u64 {
         self.family.view().map_or(0, |view| self.job.plan().bytes_to_read(&view.tree))
     }

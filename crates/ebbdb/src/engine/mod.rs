@@ -43,9 +43,9 @@ pub(crate) struct Engine {
     /// Set if the database is read-only.
     pub(crate) replica: Option<Replica>,
     pub(crate) recovery: Recovery,
-    /// The names of the prepared transactions, with those that no handle has.
+    /// The prepared transactions by name, each with its writes unless a handle has those.
     pub(crate) prepared: Mutex<BTreeMap<Vec<u8>, Option<Undecided>>>,
-    /// Where followers of the changes have lately stopped: no commit before such a position is after its number.
+    /// Where readers of `Changes` have lately stopped. No commit before a position has a higher number than its key.
     pub(crate) bookmarks: Mutex<BTreeMap<ebbdb_base::SeqNo, LogPosition>>,
     seal_policy: Arc<SealPolicy>,
     flusher: Flusher,
@@ -98,7 +98,7 @@ impl Engine {
     fn save(&self) -> Result<()> {
         let sealed = self.pipeline.seal_for_close();
         self.context.background.wait_for(|| (!self.sealed.is_flushing() && !self.compactor.is_running()).then_some(()));
-        // This is tried even after a failure has stopped the database, because unlogged writes have no other copy.
+        // The flush is tried even after a failure has stopped the database, because unlogged writes have no other copy.
         self.flusher.flush_all()?;
         sealed?;
         self.compactor.finish_small_work();

@@ -81,7 +81,7 @@ impl Flusher {
         Next::Now
     }
 
-    /// For `close`, once background work has ended.
+    /// Flushes every sealed generation on this thread. `close` calls it once background work has ended.
     pub(crate) fn flush_all(&self) -> Result<()> {
         while self.sealed.bytes() > 0 {
             self.flush_oldest()?;

@@ -22,7 +22,7 @@ impl Flusher {
     ) -> Result<Vec<Vec<NewTable>>> {
         let (context, full_parallelism) = (&self.context, self.context.full_parallelism());
         let threads = || {
-            // Several databases keep the threads busy as it is.
+            // With several databases, their flushes already keep the threads busy.
             let holds_up_writers =
                 context.resources.is_short_of_write_buffers() && context.resources.tenants().len() == 1;
             let is_awaited = self.sealed.is_awaited(last) || context.status.check_open().is_err();
@@ -30,7 +30,7 @@ impl Flusher {
         };
         let split = |flushed: &FamilyMemtables| {
             let Ok(view) = flushed.family.view() else { return Ok(Vec::new()) };
-            // The dead spans learn of these writes while they can still be listed.
+            // The spans of dead keys must take in these writes now, while the memtables can still list them.
             view.dead_spans.catch_up(&flushed.family);
             let table_bytes = context.tuning.table_sizes().target(&view.tree, flushed.bytes());
             let parts = (flushed.bytes() / table_bytes / TABLES_PER_PART_MIN) as usize;

@@ -41,7 +41,7 @@ pub(crate) struct Recoverer<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) tuning: &'a Tuning,
     pub(crate) resources: &'a SharedResources,
-    /// If so, a writer may be at work in the directory.
+    /// Beside a read-only database, a writer may be at work in the directory.
     pub(crate) is_read_only: bool,
 }
 
@@ -85,7 +85,7 @@ impl Recoverer<'_> {
         replay.report.torn_tails.extend(manifest_end.torn());
         self.replay(&mut replay, logs, catalog.next_family)?;
         if !self.is_read_only {
-            // Their sequence numbers will be given out again, so they must not be kept for those who follow the changes.
+            // The numbers in logs after a gap will be given out again, so those logs must not be kept for `Changes`.
             catalog.logs.retain(|number| !replay.given_up.contains(number));
         }
         let visible = catalog.families.values().map(|family| family.ttl.last_change()).fold(replay.seq, Ord::max);

@@ -49,7 +49,7 @@ impl Replay {
 
     /// Replays what `logs` hold after its position. `next_family` is the lowest id that the manifest has not given.
     ///
-    /// A live writer may create a family and write to it after its manifest was read. `current_next_family` asks it.
+    /// A live writer may create a family after the manifest was read, so `current_next_family` reads that id again.
     pub(super) fn run(
         &mut self,
         dir: &Path,

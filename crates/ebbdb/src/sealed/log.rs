@@ -44,7 +44,7 @@ impl SealedLog {
         }
     }
 
-    /// Says whether the file system can do that.
+    /// Syncs the log. Returns `false` if it is a recovered one, and the file system cannot sync a file again.
     pub(super) fn make_durable(&self, context: &Context) -> Result<bool> {
         match self {
             Self::Written(tail) => tail.sync()?,

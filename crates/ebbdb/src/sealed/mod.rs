@@ -44,7 +44,7 @@ pub(crate) struct Generation {
     /// The memory of its memtables. It is dropped after them, so that no writer is let in before they are gone.
     pub(crate) charge: Charge,
     pub(crate) log: Mutex<Option<SealedLog>>,
-    /// The logs that hold nothing later.
+    /// The logs that its flush retires, because they hold no later commit.
     pub(crate) retirement: Retirement,
     /// Set if a checkpoint's barrier sealed it.
     pub(crate) barrier: Option<Weak<BarrierSlot>>,
@@ -82,7 +82,7 @@ pub(crate) struct SealedQueue {
     bytes: AtomicUsize,
     /// Whether the last flush failed for lack of room.
     is_disk_full: AtomicBool,
-    /// The last generation that anyone has waited for.
+    /// The number of the newest generation that any thread has waited for.
     awaited: AtomicU64,
 }
 
@@ -110,7 +110,7 @@ impl SealedQueue {
         state.generations.push_back(Arc::new(generation));
     }
 
-    /// For when room has been made, so that the last failure says nothing of the next flush.
+    /// Has a failed flush tried again at once. Call this when room has been made on the disk.
     pub(crate) fn reconsider(&self) {
         self.state.lock().retry.reconsider();
         self.context.background.wake(Lane::Flush);
@@ -122,7 +122,7 @@ impl SealedQueue {
         self.bytes.load(Relaxed)
     }
 
-    /// Oldest first.
+    /// The generations in the queue, oldest first.
     pub(crate) fn generations(&self) -> Vec<Arc<Generation>> {
         self.state.lock().generations.iter().cloned().collect()
     }

@@ -35,7 +35,7 @@ pub(crate) struct SealPolicy {
     timers: Mutex<Timers>,
 }
 
-/// By the monotonic clock.
+/// The state of timed and idle seals. Its times are by the monotonic clock.
 #[derive(Default)]
 struct Timers {
     next_timed_seal: Duration,
@@ -91,7 +91,7 @@ impl SealPolicy {
         self.due.load(SeqCst) <= self.context.timeline.now().as_millis()
     }
 
-    /// A seal meets every request so far.
+    /// Clears all requests and the due time, since one seal meets them all.
     pub(crate) fn sealed(&self) {
         self.is_requested.store(false, Relaxed);
         self.due.store(u64::MAX, SeqCst);

@@ -88,7 +88,7 @@ impl WallClock {
         self.time_of(self.shown.load(Acquire))
     }
 
-    /// The time that has surely come.
+    /// The time without any step that is on probation. Space is reclaimed by this.
     pub(crate) fn trusted(&self) -> Timestamp {
         self.time_of(self.trusted.load(Acquire))
     }
@@ -169,7 +169,7 @@ impl WallClock {
         Some(duration(doubt.observed - self.trusted.load(Acquire)))
     }
 
-    /// The part of that step which readers do not go by either.
+    /// The part of the step on probation that readers do not yet go by.
     pub(crate) fn unfollowed_step(&self) -> Option<Duration> {
         let step = self.state.lock().doubt?.observed - self.shown.load(Acquire);
         (step > SMALL_STEP_MAX).then(|| duration(step))

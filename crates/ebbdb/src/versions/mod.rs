@@ -30,7 +30,7 @@ pub(crate) struct VersionSet {
     factory: FamilyFactory,
     files: Arc<LiveFiles>,
     pub(crate) id: DbId,
-    /// They have a lock of their own, so that finding a family never waits for a sync.
+    /// The families have a lock of their own, so that finding one never waits for a sync of the manifest.
     pub(crate) families: Arc<Families>,
     pub(crate) checkpoints: CheckpointTracker,
     state: Mutex<VersionSetState>,
@@ -53,13 +53,13 @@ struct VersionSetState {
 pub(crate) struct Install {
     /// The tables that it adds.
     pub(crate) tables: Vec<NewTable>,
-    /// The memtables that those replace.
+    /// The memtables that the new tables replace.
     pub(crate) flushed: BTreeMap<FamilyId, Vec<Arc<Memtable>>>,
-    /// Set if the tables hold writes that readers have not had from tables before: the last of those.
+    /// For a flush or a bulk load: the sequence number of the last write that it brings into the tables.
     pub(crate) seq: Option<SeqNo>,
     /// Whether a compaction has removed or changed live entries, which no flush describes.
     pub(crate) changes_answers: bool,
-    /// Whether its purpose is to free disk, for which it may use the reserve.
+    /// Whether the edit's purpose is to free disk, for which it may use the reserve.
     pub(crate) frees_space: bool,
 }
 
@@ -252,7 +252,7 @@ impl VersionSet {
         }
     }
 
-    /// For a replica, whose writer has moved on.
+    /// Gives a replica the catalog and the families that its writer now has.
     pub(crate) fn replace(&self, catalog: Catalog, families: &[Arc<FamilyState>]) {
         self.families.replace(families);
         self.context.timeline.stored(catalog.time);

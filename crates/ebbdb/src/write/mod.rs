@@ -127,7 +127,7 @@ impl WriteController {
         self.files.reserve.release(Purpose::Log);
         let mut receipt = self.commit(request, record.as_deref_mut(), Disk::Full);
         if request.options.may_wait && receipt.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
-            // Earlier deletes have used that room up. Even a flush that fails frees what they have deleted.
+            // Earlier deletes have used up the reserve's room. Even a flush that fails frees what they have deleted.
             _ = self.pipeline.flush();
             self.files.reserve.release(Purpose::Log);
             receipt = self.commit(request, record, Disk::Full);
@@ -177,11 +177,11 @@ impl WriteController {
         let flushable: usize = tenants.iter().map(|tenant| tenant.open_bytes() + tenant.sealed_bytes()).sum();
         let can_flush = self.pipeline.can_flush();
         if can_flush && flushable < resources.memory.write_buffer_bytes() / 4 {
-            // The memory is held by databases whose flushes fail.
+            // Databases whose flushes fail hold most of the write buffers, so waiting would free too little.
             return Ok(false);
         }
         if can_flush && tenants.iter().all(|tenant| tenant.sealed_bytes() == 0) {
-            // If its commit lock is taken, the holder seals it, and this one commit goes over the budget.
+            // If the largest database's commit lock is taken, its holder seals, and this commit goes over the budget.
             tenants
                 .iter()
                 .max_by_key(|tenant| tenant.open_bytes())

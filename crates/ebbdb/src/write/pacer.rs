@@ -34,7 +34,7 @@ impl Pacer {
         (unpaced >= self.step_bytes).then(|| self.unpaced_bytes.swap(0, Relaxed))
     }
 
-    /// Has a step take `delay`, the time that writing it took included. Returns what [`pause`](Self::pause) then does.
+    /// Allots `delay` to one step of bytes, which includes the time spent writing them. Returns the pause that is left.
     pub(super) fn delay(&self, cause: Stall, delay: Duration, now: Duration) -> Option<(Stall, Duration)> {
         let mut delayed = self.delayed.lock();
         let until = delayed.map_or(Duration::ZERO, |(_, until)| until) + delay.min(PAUSE_MAX);
