@@ -185,8 +185,9 @@ impl Admin {
                 change: TtlChange { time, ..history.next_change(seq, trusted, ttl) },
             });
             edit.push(Change::Advance { seq: SeqNo(0), time: trusted, wall: Timestamp::ZERO });
-        } else {
-            // Only this stores `seq`, which the next run must not give out again. All earlier commits are flushed.
+        }
+        if self.sealed.bytes() == 0 {
+            // The next run must not give `seq` out again. The catalog takes it only if earlier commits are flushed.
             edit.push(Change::Advance { seq, time: Timestamp::ZERO, wall: Timestamp::ZERO });
         }
         let install = Install { frees_space: on_full_disk == OnFullDisk::GoesOn, ..Install::default() };

@@ -56,7 +56,8 @@ fn the_number_that_a_change_of_options_took_is_not_given_to_a_commit_of_the_next
         let builder = || stepped(&world).keep_logs(DAY, u64::MAX);
         let (db, data) = create(builder(), plain())?;
         fill(&data, 0..3)?;
-        data.configure(options)?;
+        db.family("other", plain())?.configure(options)?;
+        db.drop_family("other")?;
         let followed = db.sequence();
         db.close()?;
 
