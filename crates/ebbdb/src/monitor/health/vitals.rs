@@ -61,6 +61,8 @@ pub(super) struct FamilyVitals {
 
 impl Vitals {
     pub(super) fn of(db: &Db) -> Result<Self> {
+        // Background work reads the clock only every few seconds, and in a read-only database not at all.
+        db.engine().upkeep.follow_clock();
         let (engine, context, mut stats) = (db.engine(), &db.engine().context, db.stats()?);
         let families = std::mem::take(&mut stats.families).into_iter();
         let (clock, long_ago) = (&context.timeline.wall, context.monotonic().checked_sub(HOLD_MAX));
