@@ -60,6 +60,13 @@ pub fn with_comparators_by_family(
     builder
 }
 
+/// Has the stored families open with their compaction paused, so that none runs before its filter and its pause are
+/// known. The caller must set [`pause_compaction`](crate::FamilyOptions::pause_compaction) on each.
+pub fn with_compaction_paused(mut builder: DbBuilder) -> DbBuilder {
+    builder.opens_paused = true;
+    builder
+}
+
 /// Has each commit written with one call, which a kill does not tear. For programs that refuse a torn tail.
 pub fn with_unmapped_logs(mut builder: DbBuilder) -> DbBuilder {
     builder.may_map_logs = false;

@@ -8,7 +8,7 @@ use ebbdb_base::{Access, Env, Error, Result, Timestamp};
 use ebbdb_directory::ClockNotes;
 use ebbdb_directory::{ArchivedLog, Directory, Reserve, log_number_in, log_path, read_clock_notes};
 use ebbdb_executor::{Background, Lane, Pool};
-use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestEnd, ManifestWriter, TimeSource};
+use ebbdb_manifest::{Catalog, MANIFEST_NAME, ManifestEnd, ManifestWriter, PREPARED_FAMILY, TimeSource};
 use parking_lot::Mutex;
 
 use super::Engine;
@@ -46,6 +46,8 @@ pub(crate) struct Config {
     pub(crate) resources: Arc<SharedResources>,
     pub(crate) access: Access,
     pub(crate) may_map_logs: bool,
+    /// Whether the stored families start with their compaction paused.
+    pub(crate) opens_paused: bool,
     pub(crate) wants_event_time: bool,
     pub(crate) registry: Arc<Registry>,
     pub(crate) listener: Option<Listener>,
@@ -188,6 +190,9 @@ pub(crate) fn open(path: &Path, mode: Mode, config: Config) -> Result<Arc<Engine
             seal_policy,
         }
     });
+    for family in families.iter().filter(|family| config.opens_paused && family.name != PREPARED_FAMILY) {
+        family.update(|view| view.is_compaction_paused = true);
+    }
     engine.start(&families)?;
     Ok(engine)
 }

@@ -106,7 +106,8 @@ impl<'a> Opening<'a> {
 
     fn builder(&self, comparators: &Comparators) -> DbBuilder {
         let settings = &self.options.database;
-        let mut builder = Db::builder().env(settings.native_env()).table_reads(settings.table_reads);
+        let builder = Db::builder().env(settings.native_env()).table_reads(settings.table_reads);
+        let mut builder = compat::with_compaction_paused(builder);
         if let Access::Locking { timeout } = self.access {
             builder = builder.lock_timeout(timeout);
         }
