@@ -148,12 +148,12 @@ impl PagePool {
 
     /// Whether there are orders since this was last asked.
     #[inline]
-    pub fn has_new_orders(&self) -> bool {
+    pub fn has_new_requests(&self) -> bool {
         self.has_orders.load(Relaxed) && self.has_orders.swap(false, Relaxed)
     }
 
     /// Makes what has been ordered, as far as `room` allows fresh pages for it.
-    pub fn fill_orders(&self, room: impl Fn() -> usize) {
+    pub fn fill_requests(&self, room: impl Fn() -> usize) {
         let orders = self.lock().orders.clone();
         for request in orders {
             if let Some(PooledPages { mut pages, .. }) =
@@ -210,8 +210,8 @@ mod tests {
         assert!(fresh.start() != start && fresh.bytes().iter().all(|&byte| byte == 0));
 
         page_pool.order(PageRequest::Zeros(MIB));
-        assert!(page_pool.has_new_orders());
-        page_pool.fill_orders(|| 0);
+        assert!(page_pool.has_new_requests());
+        page_pool.fill_requests(|| 0);
         let zeroed = page_pool.take(PageRequest::Zeros(MIB));
         assert!(zeroed.start() == start && zeroed.bytes().iter().all(|&byte| byte == 0));
         drop((fresh, zeroed));

@@ -21,5 +21,5 @@ pub use backend::{Backend, HeadVersion, Upload};
 pub use chains::{Chains, CheckpointVersion, Selection};
 pub use manifest::{CheckpointFile, CheckpointManifest, Figures, Location, METADATA_BYTES_MAX};
 pub use restore::{RestoreReport, RestoreSource, Restorer, is_partial_table};
-pub use store::{CheckpointStore, Collected, Listed, StoreWriter};
+pub use store::{CheckpointStore, Collected, Listed, StoreWriter, retain_latest};
 pub use transfer::Transfer;

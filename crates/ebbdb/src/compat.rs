@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ebbdb_base::{Comparator, KeyOrder, Result};
+pub use ebbdb_checkpoint::retain_latest;
 use ebbdb_directory::Directory;
 use ebbdb_manifest::{FamilyRecord, PREPARED_FAMILY, Style};
 
 use crate::api::{Db, Reader};
 use crate::builder::DbBuilder;
-use crate::files::{self};
+use crate::files;
 use crate::key_range::KeyRange;
 use crate::read::Cursor;
 use crate::transaction::Transaction;

@@ -121,7 +121,7 @@ impl BackupEngine {
 
     /// Removes all but the latest `num_backups_to_keep`.
     pub fn purge_old_backups(&mut self, num_backups_to_keep: usize) -> Result<(), Error> {
-        Ok(self.store.retain_latest(num_backups_to_keep)?)
+        Ok(ebbdb::compat::retain_latest(&self.store, num_backups_to_keep)?)
     }
 
     /// As [`restore_from_backup`](Self::restore_from_backup), for the latest.

@@ -168,15 +168,6 @@ impl CheckpointStore {
         Ok(collected)
     }
 
-    /// Takes the store over, and **removes** all but its latest `count` complete checkpoints. Any earlier writer of it
-    /// fails from now on.
-    #[doc(hidden)]
-    pub fn retain_latest(&self, count: usize) -> Result<()> {
-        let mut writer = StoreWriter::take_over(self, &Env::default(), usize::MAX)?;
-        writer.retain_latest(count)?;
-        writer.finish()
-    }
-
     /// Runs `read` again if it fails while the head changes: a writer removes objects once they are retired.
     fn with_steady_head<T>(&self, mut read: impl FnMut(&Head) -> Result<T>) -> Result<T> {
         let current = || Ok::<_, Error>(self.read_head()?.map(|(head, _)| head).unwrap_or_default());
@@ -233,4 +224,12 @@ impl fmt::Debug for CheckpointStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("CheckpointStore").field(&self.place()).finish()
     }
+}
+
+/// Takes `store` over, and **removes** all but its latest `count` complete checkpoints. Any earlier writer of it fails
+/// from now on.
+pub fn retain_latest(store: &CheckpointStore, count: usize) -> Result<()> {
+    let mut writer = StoreWriter::take_over(store, &Env::default(), usize::MAX)?;
+    writer.retain_latest(count)?;
+    writer.finish()
 }

@@ -122,7 +122,7 @@ impl Worker for Engine {
             Lane::Upkeep => self.upkeep.work(),
             Lane::Flush => self.flush_or_seal(),
             Lane::Preallocation => {
-                self.context.resources.memory.make_spares();
+                self.context.resources.memory.fill_page_pool();
                 self.pipeline.log_maker.work()
             }
             Lane::Compaction if self.compactor.pressure() == 0.0 && self.warmer.step() => Next::Now,

@@ -104,12 +104,12 @@ impl MemoryBudget {
     }
 
     /// Makes the memory that memtables have ordered.
-    pub(crate) fn make_spares(&self) {
-        self.memtables.page_pool().fill_orders(|| self.room_for_spares());
+    pub(crate) fn fill_page_pool(&self) {
+        self.memtables.page_pool().fill_requests(|| self.room_for_page_pool());
         self.rebalance();
     }
 
-    fn room_for_spares(&self) -> usize {
+    fn room_for_page_pool(&self) -> usize {
         self.write_buffer_bytes().saturating_sub(self.memtables.used())
     }
 
@@ -124,7 +124,7 @@ impl MemoryBudget {
     pub(crate) fn rebalance(&self) {
         let bytes = self.bytes();
         let page_pool = self.memtables.page_pool();
-        page_pool.resize(self.write_buffer_bytes() / 8 * 5, self.room_for_spares());
+        page_pool.resize(self.write_buffer_bytes() / 8 * 5, self.room_for_page_pool());
         let taken = bytes / HEADROOM_DIVISOR
             + self.memtables.used()
             + page_pool.bytes()

@@ -243,7 +243,7 @@ impl WriteController {
     #[inline]
     fn finish(&self, receipt: &Receipt, options: WriteOptions) -> Result<()> {
         let Context { resources, background, recorder, .. } = &*self.context;
-        if resources.memory.memtables.page_pool().has_new_orders() {
+        if resources.memory.memtables.page_pool().has_new_requests() {
             background.wake(Lane::Preallocation);
         }
         if receipt.has_grown {
