@@ -305,7 +305,7 @@ impl Admin {
     /// The disk may hold an edit that failed, and a crash would then apply it under later commits: a dropped family
     /// would take them with it. So no commit is logged until another edit has replaced that one. Returns the error.
     fn edit_failed(&self, commits: &mut CommitLock<'_>, error: Error) -> Error {
-        commits.seal_and_give_up_next_log();
+        commits.seal();
         self.context.fail(error)
     }
 

@@ -211,12 +211,14 @@ impl CommitPipeline {
 
     pub(crate) fn seal_for_close(&self) -> Result<()> {
         let mut lock = self.holding(self.state.lock());
+        if let Some(unused) = self.log_maker.give_up_ready() {
+            lock.state.logs.pass_over(unused);
+            lock.state.has_changes = true;
+        }
         if lock.state.is_applying {
-            // This waits for a log that is being made, so that no file is created once the directory is let go.
-            self.log_maker.give_up_ready();
             return Err(half_applied());
         }
-        lock.seal_and_give_up_next_log();
+        lock.seal();
         Ok(())
     }
 
@@ -389,16 +391,6 @@ impl CommitLock<'_> {
     /// All families go together, so what is flushed is always a prefix of the commits, and no quiet family pins a log.
     pub(crate) fn seal(&mut self) -> GenerationNo {
         self.seal_with(None)
-    }
-
-    /// As [`seal`](Self::seal), but the flush also retires any log that was made ahead of time. So the next logged
-    /// commit must first write the manifest, to name a new log.
-    pub(crate) fn seal_and_give_up_next_log(&mut self) {
-        if let Some(unused) = self.pipeline.log_maker.give_up_ready() {
-            self.state.logs.pass_over(unused);
-            self.state.has_changes = true;
-        }
-        self.seal();
     }
 
     /// As [`seal`](Self::seal). The flush fills the slot of a checkpoint's `barrier`, if there is one.

@@ -10,7 +10,7 @@ use super::restoring::restore_from_store;
 use super::scene::Scene;
 use super::writer::Writer;
 use crate::history::History;
-use crate::simulation::Saboteur;
+use crate::simulation::FaultInjector;
 use crate::workload::{Op, Options};
 use crate::{Crash, Outcome, Rng, Runner, Survival, Tally, Violation, World};
 
@@ -25,7 +25,7 @@ pub(super) struct Job {
     writer: Option<Writer>,
     host: Host,
     runner: Runner,
-    saboteur: Option<Saboteur>,
+    injector: Option<FaultInjector>,
     is_replaced: bool,
     /// Set once the model can no longer tell what the database holds.
     is_undecided: bool,
@@ -40,9 +40,9 @@ impl Job {
             Some(history) => Runner::resume(world, setup, history),
             None => Runner::new(scene.machine(), setup),
         };
-        let saboteur = scene.has_local_faults.then(|| Saboteur::new(runner.world().fs.clone(), scene.rng()));
+        let injector = scene.has_local_faults.then(|| FaultInjector::new(runner.world().fs.clone(), scene.rng()));
         let (rng, host) = (scene.rng(), Host::default());
-        Self { scene, rng, writer: None, host, runner, saboteur, is_replaced: false, is_undecided: false }
+        Self { scene, rng, writer: None, host, runner, injector, is_replaced: false, is_undecided: false }
             .live(first_op)
     }
 
@@ -59,7 +59,7 @@ impl Job {
             let Some(op) = ops.get(at).filter(|_| at < end) else { break };
             scene.stage.pause();
             scene.stage.outcome()?;
-            if let Some(remedy) = self.saboteur.as_mut().and_then(|saboteur| saboteur.before_op(&self.runner)) {
+            if let Some(remedy) = self.injector.as_mut().and_then(|injector| injector.before_op(&self.runner)) {
                 self.apply(&remedy)?;
             }
             self.apply(op)?;
@@ -102,8 +102,8 @@ impl Job {
             self.scene.say(format_args!("{op:?}"));
         }
         let outcome = self.runner.apply(op)?;
-        if let Some(saboteur) = &mut self.saboteur {
-            saboteur.after_op(outcome, &mut Tally::default());
+        if let Some(injector) = &mut self.injector {
+            injector.after_op(outcome, &mut Tally::default());
         }
         self.is_undecided = outcome == Outcome::Undecided;
         Ok(())

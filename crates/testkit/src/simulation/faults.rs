@@ -19,7 +19,7 @@ pub(super) enum Trouble {
     Full,
 }
 
-pub(crate) struct Saboteur {
+pub(crate) struct FaultInjector {
     fs: SimFs,
     rng: Rng,
     armed: Option<Armed>,
@@ -33,7 +33,7 @@ struct Armed {
     has_struck: bool,
 }
 
-impl Saboteur {
+impl FaultInjector {
     pub fn new(fs: SimFs, rng: Rng) -> Self {
         Self { fs, rng, armed: None, faults_counted: 0 }
     }

@@ -8,7 +8,7 @@ mod tally;
 use std::fmt;
 
 pub(crate) use self::crashes::{Camera, Exposure};
-pub(crate) use self::faults::Saboteur;
+pub(crate) use self::faults::FaultInjector;
 pub use self::tally::Tally;
 use crate::history::History;
 use crate::runner::check_recovery;
@@ -128,7 +128,7 @@ struct Life {
 
 impl Life {
     fn live(mut self, setup: Setup, history: History, ops: &[Op], tally: &mut Tally) -> Result<(), Violation> {
-        let mut saboteur = self.has_faults.then(|| Saboteur::new(self.world.fs.clone(), self.rng.branch(2)));
+        let mut injector = self.has_faults.then(|| FaultInjector::new(self.world.fs.clone(), self.rng.branch(2)));
         let mut runner = Runner::resume(self.world.clone(), setup, history);
         // A listener has a thread, so only the first life has one.
         runner.happenings = (!self.has_faults && self.crashes == 0).then(Default::default);
@@ -141,12 +141,12 @@ impl Life {
         let ending = [Op::ReadAll, Op::Reopen(runner.setup().opening)];
         let mut at = 0;
         while let Some(planned) = ops.get(at).or(ending.get(at.saturating_sub(ops.len()))) {
-            let remedy = saboteur.as_mut().and_then(|saboteur| saboteur.before_op(&runner));
+            let remedy = injector.as_mut().and_then(|injector| injector.before_op(&runner));
             let op = remedy.as_ref().unwrap_or(planned);
             let in_context = |violation: Violation| violation.during(format_args!("in operation {at}, {}", brief(op)));
             let outcome = runner.apply(op).map_err(in_context)?;
-            if let Some(saboteur) = &mut saboteur {
-                saboteur.after_op(outcome, tally);
+            if let Some(injector) = &mut injector {
+                injector.after_op(outcome, tally);
             }
             if outcome == Outcome::Undecided {
                 tally.undecided += 1;
