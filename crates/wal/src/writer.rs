@@ -176,17 +176,21 @@ impl LogSync {
         self.append_failure.get().or(self.sync_failure.get())
     }
 
-    fn sync_all(&self) -> Result<()> {
-        self.sync_through(self.appended.load(Acquire))
+    fn sync_previous(&self) -> Result<()> {
+        let Some(previous) = self.previous.get().and_then(Weak::upgrade) else { return Ok(()) };
+        previous.sync_through(previous.appended.load(Acquire))
     }
 
-    /// Returns once the first `len` bytes survive a power cut. Threads that wait together share one sync.
+    /// Returns once the first `len` bytes, and the logs that this one follows, survive a power cut. Threads that wait
+    /// together share one sync.
     #[track_caller]
     pub fn sync_through(&self, len: u64) -> Result<()> {
         let mut is_syncing = self.is_syncing.lock();
         loop {
             if self.synced.load(Acquire) >= len {
-                return Ok(());
+                // A log's head is synced before it follows another, so that alone says nothing of the other.
+                drop(is_syncing);
+                return self.sync_previous();
             }
             // The kernel marks pages clean when their sync fails, so a second try would report a false success.
             if let Some(failure) = self.sync_failure.get() {
@@ -199,8 +203,7 @@ impl LogSync {
             *is_syncing = true;
             drop(is_syncing);
             let appended = self.appended.load(Acquire);
-            let previous = self.previous.get().and_then(Weak::upgrade);
-            let synced = match previous.map_or(Ok(()), |previous| previous.sync_all()) {
+            let synced = match self.sync_previous() {
                 Ok(()) => self.file.sync().trying("sync", &self.path),
                 failed => failed,
             };

@@ -260,3 +260,16 @@ fn a_failed_edit_does_not_take_a_commit_in_a_log_that_was_made_before_it() -> Re
     }
     Ok(())
 }
+
+#[test]
+fn a_sync_reaches_a_sealed_log_behind_one_that_has_taken_no_commit() -> Result<()> {
+    let world = World::new(0);
+    let db = open(&world)?;
+    let family = db.family("f", Default::default())?;
+    db.batch().put(&family, "key", "logged").commit(Durability::Logged)?;
+    let _barrier = db.barrier("")?;
+    ebbdb::compat::start_log(&db)?;
+    db.sync()?;
+    assert_eq!(value_after(Crash::PowerCut(Survival::Nothing), &world)?.unwrap(), "logged");
+    Ok(())
+}
