@@ -64,10 +64,6 @@ impl LiveFiles {
         self.state.lock().in_doubt.extend(paths);
     }
 
-    pub(crate) fn has_files_in_doubt(&self) -> bool {
-        !self.state.lock().in_doubt.is_empty()
-    }
-
     /// Call this when the manifest has been written, before it can be again. Pass the result to [`remove`](Self::remove).
     pub(crate) fn settle_doubts(&self) -> Vec<PathBuf> {
         std::mem::take(&mut self.state.lock().in_doubt)

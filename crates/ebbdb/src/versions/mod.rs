@@ -236,7 +236,7 @@ impl VersionSet {
 
     /// For `close`: leaves a manifest that is one snapshot, in which any damage can be told from a torn tail.
     pub(crate) fn write_snapshot(&self) -> Result<()> {
-        let VersionSetState { catalog, manifest, .. } = &mut *self.state.lock();
+        let VersionSetState { catalog, manifest, is_in_doubt, .. } = &mut *self.state.lock();
         let Some(manifest) = manifest else { return Ok(()) };
         let timeline = &self.context.timeline;
         if timeline.source() == TimeSource::System && self.families.all().iter().any(|family| family.is_timed()) {
@@ -247,7 +247,7 @@ impl VersionSet {
         }
         match manifest.rewrite(catalog) {
             // Everything is durable without it, if no edit is in doubt.
-            Err(error) if error.is_passing() && !self.files.has_files_in_doubt() => Ok(()),
+            Err(error) if error.is_passing() && !*is_in_doubt => Ok(()),
             rewritten => rewritten.map(|()| self.files.remove(self.files.settle_doubts())),
         }
     }

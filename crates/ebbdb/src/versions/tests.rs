@@ -94,10 +94,20 @@ fn a_file_that_a_failed_edit_named_stays_until_an_edit_succeeds() -> Result<()> 
     fixture.create_log(1);
     fixture.fail_the_next_sync();
     assert!(fixture.install(Change::AddLog(1)).is_err());
-    assert!(fixture.has_log(1) && fixture.files.has_files_in_doubt());
+    assert!(fixture.has_log(1));
 
     fixture.create_family("orders")?;
-    assert!(!fixture.has_log(1) && !fixture.files.has_files_in_doubt());
+    assert!(!fixture.has_log(1));
+    Ok(())
+}
+
+#[test]
+fn a_close_does_not_succeed_while_a_failed_edit_may_be_on_the_disk() -> Result<()> {
+    let fixture = Fixture::new();
+    let family = fixture.create_family("orders")?.id;
+    fixture.world.fs.inject(Fault::when(|op| op.kind == OpKind::Sync, Failure::NoSpace).until_healed());
+    assert!(fixture.install(Change::DropFamily { family }).is_err());
+    assert!(fixture.versions.write_snapshot().is_err());
     Ok(())
 }
 
