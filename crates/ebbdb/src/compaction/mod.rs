@@ -70,7 +70,7 @@ struct CompactorState {
     /// Steps under way, manual ones included.
     running: usize,
     retry: Retry,
-    /// Whether the disk has refused a job, and has taken none since without the reserve's help.
+    /// Whether the disk has refused a job, and has taken no whole one since without the reserve's help.
     is_disk_full: bool,
     /// Held while some family is behind, so that a limit which tunes itself gives compaction more.
     behind: Option<Notice>,
@@ -197,11 +197,14 @@ impl Compactor {
         match stepped {
             Ok(true) if state.agenda.track(&task.family).waiting == 0 => {
                 state.retry.succeeded();
-                state.is_disk_full &= task.job.plan().method.frees_space();
                 self.queue(&mut state, &task.family);
                 state.parked.push_back(task);
             }
-            Ok(_) => self.release(&mut state, &task),
+            Ok(has_more) => {
+                // Only a whole job shows that there is room, because a single step may have written nothing.
+                state.is_disk_full &= has_more || task.job.plan().method.frees_space();
+                self.release(&mut state, &task);
+            }
             Err(error) => {
                 let is_disk_full = error.kind() == ErrorKind::NoSpace;
                 // After the first refusal the jobs that free space get their turn at once, with the reserve's room.

@@ -273,3 +273,9 @@ fn a_sync_reaches_a_sealed_log_behind_one_that_has_taken_no_commit() -> Result<(
     assert_eq!(value_after(Crash::PowerCut(Survival::Nothing), &world)?.unwrap(), "logged");
     Ok(())
 }
+
+/// The workload has a job whose first step writes nothing, and whose second finds the disk full.
+#[test]
+fn a_compaction_that_a_full_disk_refuses_is_not_tried_again_without_a_pause() {
+    assert!(ebbdb_testkit::Simulation::new(457).run().unwrap().crash_points() > 0);
+}
