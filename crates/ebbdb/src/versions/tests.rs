@@ -75,12 +75,13 @@ fn an_installed_edit_is_durable_and_visible() -> Result<()> {
 }
 
 #[test]
-fn a_failed_edit_changes_nothing_in_memory_and_the_next_edit_overrules_it() -> Result<()> {
+fn a_failed_edit_shows_no_family_and_the_next_edit_overrules_it() -> Result<()> {
     let fixture = Fixture::new();
     let before = fixture.versions.with_catalog(Catalog::clone);
     fixture.fail_the_next_sync();
     assert!(fixture.create_family("refused").is_err());
-    assert!(fixture.versions.with_catalog(|catalog| *catalog == before));
+    // A replica may have seen the refused family, so its id is not given out again.
+    assert_eq!(fixture.versions.with_catalog(Catalog::clone), Catalog { next_family: 1, ..before });
     assert!(fixture.versions.families.all().is_empty());
 
     fixture.create_family("accepted")?;
