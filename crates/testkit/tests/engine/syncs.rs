@@ -11,8 +11,20 @@ use ebbdb_testkit::{CheckpointSimulation, Simulation, SyncSite, Violation};
 const SEEDS_MAX: u64 = 300;
 const CALLS: [&str; 4] = [".sync()", ".sync_again(", ".sync_dir(", ".sync_through("];
 /// The others reach a database's files only through the engine's API, or are the simulation itself.
-const ENGINE_CRATES: [&str; 9] =
-    ["base", "ratelimit", "memtable", "wal", "sst", "manifest", "compaction", "checkpoint", "ebbdb"];
+const ENGINE_CRATES: [&str; 12] = [
+    "base",
+    "ratelimit",
+    "memtable",
+    "wal",
+    "sst",
+    "manifest",
+    "tree",
+    "compaction",
+    "checkpoint",
+    "directory",
+    "repair",
+    "ebbdb",
+];
 
 /// A file, from the workspace's root, and a line.
 type Place = (PathBuf, u32);
